@@ -1,0 +1,1 @@
+"""How handles, widgets and commands reach a model."""

@@ -1,0 +1,27 @@
+"""The one way in to a model, local or remote."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol, TypedDict
+
+
+class FeedPage(TypedDict):
+    events: list[dict[str, Any]]
+    cursor: str
+
+
+class Connection(Protocol):
+    name: str
+    closed: bool
+
+    def call(
+        self, operation: str, arguments: Mapping[str, Any] | None = None, *, key: str | None = None
+    ) -> Any:
+        """Run an operation. Repeating a write with the same `key` returns its first result."""
+
+    def follow(self, cursor: str | None = None, *, timeout: float = 0, limit: int = 500) -> FeedPage:
+        """The events after `cursor`, waiting up to `timeout` seconds for one.
+
+        With no cursor it returns at once, with no events and the cursor of the present.
+        """
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Inscriptions, tokens, events and emit rules: no I/O and no clock."""

@@ -1,0 +1,1 @@
+"""The lane kinds that have effects."""

@@ -1,0 +1,88 @@
+"""What a lane kind with effects gives the runner, and what it gets back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol, TypeVar
+
+from workbench.core.inscription import Inscription
+from workbench.core.outcome import Outage, Result, Usage
+
+T = TypeVar("T")
+
+
+class Resources(Protocol):
+    """What this process has for one open model."""
+
+    local: dict[Any, Any]
+    """What lives in this process only: mock LLMs and notebook functions."""
+
+    def setting(self, name: str) -> Any:
+        """A JSON value stored in the model, or None."""
+
+    def secrets(self, lane: str) -> Mapping[str, str]:
+        """The lane's credentials, as the vault holds them now."""
+
+    async def shared(self, key: Any, create: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        """One client for each key, entered on first use and left when the model closes."""
+
+
+class Fire(Protocol):
+    """One attempt at one fire."""
+
+    resources: Resources
+    scope: dict[str, Any]
+    """The bound tokens, as templates read them."""
+    idempotency_key: str
+    """The same for every attempt."""
+    saved: Any
+    """The last checkpoint of an earlier attempt, or None."""
+
+    def secrets(self) -> Mapping[str, str]:
+        """The lane's credentials. Whatever the fire stores is scrubbed of them."""
+
+    def conceal(self, secret: str) -> None:
+        """Scrub this too: a key from the environment, or one derived from a credential."""
+
+    async def checkpoint(self, state: Any) -> None:
+        """Commit progress, for a later attempt to resume from."""
+
+    async def spend(
+        self, worst_case: Usage, call: Callable[[], Awaitable[tuple[T, Usage]]], *, free: bool
+    ) -> T:
+        """Reserve `worst_case` against the budgets, make the call, and record what it used.
+
+        `free` marks a local or mock LLM, which has no cap by default. Raises Outage when a daily
+        budget is spent, and Fault when the fire's own is.
+        """
+
+    async def once(self, request: Any, buy: Callable[[], Awaitable[Result]]) -> Result:
+        """The answer that a preview already bought for this JSON `request`, or else `buy()`."""
+
+
+class Action(ABC):
+    """One version of a lane's action. Building it checks it: raise Invalid to refuse the deploy."""
+
+    default_timeout: float | None = None
+    """Seconds, where the inscription has no `timeoutMs`. The runner enforces it."""
+    repeatable: bool = True
+    """Whether it may run again when nobody knows how an attempt ended."""
+
+    def __init__(self, inscription: Inscription) -> None:
+        self.inscription = inscription
+
+    def lacks(self, resources: Resources) -> Outage | None:
+        """What keeps this process from running it. Asked before every claim, so it is quick."""
+        return None
+
+    def uses(self, resources: Resources) -> str:
+        """What would answer here, such as "anthropic:NAME" or "mock:NAME"; empty for no LLM."""
+        return ""
+
+    @abstractmethod
+    async def perform(self, fire: Fire) -> Result:
+        """Make one attempt, on the runner's event loop. Raises Fault or Outage."""
+
+    def describe(self, scope: dict[str, Any]) -> Any:
+        """What `perform` would send, as JSON with no secret in it, for a dry run."""
+        return None
