@@ -1,0 +1,221 @@
+"""The vault as one encrypted file, with its key in another place.
+
+The file is a header (format, key fingerprint, nonce) and then JSON sealed with AES-256-GCM.
+"""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from workbench.errors import Invalid, StorageError
+
+KEY_FILE_VARIABLE = "WORKBENCH_VAULT_KEY_FILE"
+
+_FORMAT = b"WBVAULT1"
+_KEY_BYTES = 32
+_FINGERPRINT_BYTES = 8
+_NONCE_BYTES = 12
+_HEADER_BYTES = len(_FORMAT) + _FINGERPRINT_BYTES + _NONCE_BYTES
+
+
+class Secrets(Mapping[str, str]):
+    """A lane's credentials. It shows their names only, so a traceback or a cell leaks nothing."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = values
+
+    def __getitem__(self, name: str) -> str:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"<Secrets {', '.join(self)}>"
+
+
+_NO_SECRETS = Secrets({})
+_Contents = dict[tuple[str, str], Secrets]
+
+
+class FileVault:
+    """Credentials by model and lane. Any number of threads and processes may share the file."""
+
+    def __init__(self, path: str | Path, key_path: str | Path) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.key_path = Path(key_path).expanduser().resolve()
+        self._last_read: tuple[bytes, _Contents] = (b"", {})
+
+    def __repr__(self) -> str:
+        return f"FileVault({str(self.path)!r}, {str(self.key_path)!r})"
+
+    def get(self, model: str, lane: str) -> Mapping[str, str]:
+        """The lane's credentials as they are now, whichever process set them."""
+        header, contents = self._last_read
+        # Every write has a new nonce, whereas two quick writes can share a size and a time stamp.
+        if not header or self._read(_HEADER_BYTES) != header:
+            header, contents = self._last_read = self._load()
+        return contents.get((model, lane), _NO_SECRETS)
+
+    def set(self, model: str, lane: str, secrets: Mapping[str, str | None]) -> None:
+        """Add these to the lane's credentials. None removes one."""
+        for name, value in secrets.items():
+            if value is not None and not (isinstance(value, str) and value.strip()):
+                found = "empty" if isinstance(value, str) else f"of type {type(value).__name__}"
+                raise Invalid(
+                    f"Credential {name!r} is {found}. Give it as text, or None to remove it.",
+                    credential=name,
+                )
+        if not any(secrets.values()) and not self.get(model, lane):
+            return
+        with _locked(self.path):
+            _, contents = self._load()
+            before = contents.pop((model, lane), _NO_SECRETS)
+            after = {name: value for name, value in {**before, **secrets}.items() if value}
+            if after:
+                contents[model, lane] = Secrets(after)
+            if after != before:
+                _replace(self.path, _seal(contents, self._key_for_writing()))
+
+    def forget(self, model: str, lane: str) -> None:
+        """Remove all of the lane's credentials."""
+        self.set(model, lane, dict.fromkeys(self.get(model, lane)))
+
+    def _read(self, size: int = -1) -> bytes | None:
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                return file.read(size)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise self._unreadable(f"{error.strerror}. Check its permissions") from None
+
+    def _load(self) -> tuple[bytes, _Contents]:
+        stored = self._read()
+        if stored is None:
+            return b"", {}
+
+        from cryptography.exceptions import InvalidTag
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        damaged = "it is damaged. Restore it from a backup"
+        header, sealed = stored[:_HEADER_BYTES], stored[_HEADER_BYTES:]
+        if not header.startswith(_FORMAT) or not sealed:
+            raise self._unreadable(damaged)
+        key = self._key()
+        if key is None or not header.startswith(_FORMAT + _fingerprint(key)):
+            found = "is missing" if key is None else "is not the one that it was written with"
+            raise self._unreadable(
+                f"the key {self.key_path} {found}. Restore the key or name it in "
+                f"{KEY_FILE_VARIABLE}"
+            )
+        try:
+            rows = json.loads(AESGCM(key).decrypt(header[-_NONCE_BYTES:], sealed, header))
+        except InvalidTag:
+            raise self._unreadable(damaged) from None
+        return header, {(model, lane): Secrets(values) for model, lane, values in rows}
+
+    def _unreadable(self, cause_and_cure: str) -> StorageError:
+        return StorageError(
+            f"The vault {self.path} cannot be opened: {cause_and_cure}, or else move the vault "
+            "aside and set the credentials again.",
+            path=str(self.path),
+        )
+
+    def _key(self) -> bytes | None:
+        try:
+            key = bytes.fromhex(self.key_path.read_text("ascii"))
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise StorageError(
+                f"The vault key {self.key_path} cannot be read: {error.strerror}. Check its "
+                f"permissions, or name another file in {KEY_FILE_VARIABLE}.",
+                path=str(self.key_path),
+            ) from None
+        except ValueError:
+            key = b""
+        if len(key) != _KEY_BYTES:
+            raise StorageError(
+                f"The vault key {self.key_path} is damaged: it should hold {2 * _KEY_BYTES} "
+                f"hexadecimal digits. Restore it, or name the right file in {KEY_FILE_VARIABLE}.",
+                path=str(self.key_path),
+            )
+        return key
+
+    def _key_for_writing(self) -> bytes:
+        if key := self._key():
+            return key
+        # Vaults in several homes share one key, so the vault's own lock does not cover this.
+        with _locked(self.key_path):
+            if not (key := self._key()):
+                key = os.urandom(_KEY_BYTES)
+                _replace(self.key_path, f"{key.hex()}\n".encode())
+            return key
+
+
+def default_vault(home: Path) -> FileVault:
+    """The vault of the models under `home`. A copy of `home` does not include its key."""
+    key_path: str | Path | None = os.environ.get(KEY_FILE_VARIABLE)
+    if not key_path:
+        from platformdirs import user_config_path
+
+        # On macOS and Windows an application's config folder is its data folder, hence the name.
+        key_path = user_config_path("net-workbench-keys", appauthor=False) / "vault.key"
+    return FileVault(home / "secrets.vault", key_path)
+
+
+def _fingerprint(key: bytes) -> bytes:
+    return hashlib.sha256(_FORMAT + key).digest()[:_FINGERPRINT_BYTES]
+
+
+def _seal(contents: _Contents, key: bytes) -> bytes:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    rows = [[model, lane, dict(secrets)] for (model, lane), secrets in contents.items()]
+    nonce = os.urandom(_NONCE_BYTES)
+    header = _FORMAT + _fingerprint(key) + nonce
+    return header + AESGCM(key).encrypt(nonce, json.dumps(rows).encode(), header)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Be the only writer of `path`."""
+    from filelock import FileLock
+
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock", mode=0o600):
+            yield
+    except OSError as error:
+        raise StorageError(
+            f"{path} cannot be written: {error.strerror}. Check the folder's permissions and "
+            "free space, then set the credentials again.",
+            path=str(path),
+        ) from None
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Swap in a file that only its owner can read. A crash leaves the old one or the new one."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
