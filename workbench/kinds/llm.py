@@ -1,0 +1,196 @@
+"""The llm lane: fill in a prompt, ask, and repair the answer if the lane cannot use it."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from pydantic import Field, model_validator
+
+from workbench.core.inscription import EmitRule, Inscription
+from workbench.core.outcome import Fault, Outage, Result
+from workbench.core.spec import Spec, parse_spec
+from workbench.errors import Invalid
+from workbench.kinds.protocol import Action, Fire, Resources
+from workbench.language import Text, compile_text
+from workbench.llm.answer import MAX_REPAIRS, AnswerSchema, BadAnswer, Check, Expectation
+from workbench.llm.choice import Choice
+from workbench.llm.exchange import LLM, Message, Reply, Request
+from workbench.llm.reading import excerpt, without_reasoning
+
+_KEPT_OF_A_BAD_REPLY = 2000
+
+_LONE_PATH = re.compile(r"@(\w+\.data\b[\w.\[\]]*)")
+_JSON_SOURCE = re.compile(r"@(response|result)\.(?!(text|raw|meta)\b)")
+
+
+class LlmSpec(Spec):
+    prompt: str | None = None
+    nl: str | None = None
+    system: str = ""
+    model: str | None = None
+    group: str | None = None
+    tier: str | None = None
+    max_tokens: int = Field(4096, ge=1, le=1_000_000)
+    temperature: float | None = Field(None, ge=0, le=2)
+    json_schema: dict[str, Any] | None = Field(None, alias="schema")
+    answer_schema: AnswerSchema | None = None
+    repairs: int | None = Field(None, ge=0, le=MAX_REPAIRS)
+
+    @model_validator(mode="after")
+    def _one_prompt(self) -> "LlmSpec":
+        if self.prompt and self.nl:
+            raise ValueError("'prompt' and 'nl' mean the same. Give one of them.")
+        if not self.template.strip():
+            raise ValueError("it needs a 'prompt', such as \"Summarise: ${input.data.text}\".")
+        return self
+
+    @property
+    def template(self) -> str:
+        path = _LONE_PATH.fullmatch(self.nl or "")
+        return f"${{{path[1]}}}" if path else self.prompt or self.nl or ""
+
+    @property
+    def allowed_repairs(self) -> int:
+        retries = self.answer_schema.retries if self.answer_schema else None
+        return next(count for count in (self.repairs, retries, 1) if count is not None)
+
+
+class LlmAction(Action):
+    default_timeout = 240.0
+
+    def __init__(self, inscription: Inscription) -> None:
+        super().__init__(inscription)
+        subject = f"Lane {inscription.id!r}, action"
+        spec = self._spec = parse_spec(LlmSpec, inscription.action, subject)
+        try:
+            self._choice = Choice(spec.model, spec.tier, spec.group)
+            self._prompt = self._compile(spec.template)
+            self._system = self._compile(spec.system)
+            self._expectation = Expectation(
+                _checks(spec),
+                needs_json=any(map(_reads_json, inscription.emit or ())),
+                asks_for_json="json" in f"{spec.template} {spec.system}".lower(),
+            )
+        except Invalid as error:
+            raise Invalid(f"{subject}: {error}", **error.facts) from None
+
+    def _compile(self, template: str) -> Text:
+        presets = self.inscription.presets
+        text = compile_text(template, [*presets, "credentials"], missing=self.inscription.missing)
+        if "credentials" in text.references and "credentials" not in presets:
+            raise Invalid(
+                "a prompt cannot use ${credentials...}, because the LLM would see the secret. "
+                "Use it in an http or command lane."
+            )
+        return text
+
+    def lacks(self, resources: Resources) -> Outage | None:
+        try:
+            self._choice.resolve(resources)
+        except Outage as outage:
+            return outage
+        return None
+
+    def uses(self, resources: Resources) -> str:
+        try:
+            return self._choice.resolve(resources).label
+        except Outage:
+            return ""
+
+    def describe(self, scope: dict[str, Any]) -> Any:
+        sent = msgspec.to_builtins(self._request(scope))
+        return {"prompt": sent.pop("messages")[0]["content"], **sent}
+
+    async def perform(self, fire: Fire) -> Result:
+        llm = self._choice.resolve(fire.resources)
+        request = self._request(fire.scope)
+        if not request.messages[0].content.strip():
+            raise Fault("empty_prompt", "The prompt is empty for this token, so it was not sent.")
+        purchase = {"llm": llm.identity, "request": msgspec.to_builtins(request)}
+        return await fire.once(purchase, lambda: self._converse(llm, request, fire))
+
+    def _request(self, scope: dict[str, Any]) -> Request:
+        return Request(
+            messages=(Message("user", self._prompt.render(scope)),),
+            max_tokens=self._spec.max_tokens,
+            system=self._system.render(scope),
+            schema=self._spec.json_schema,
+            temperature=self._spec.temperature,
+        )
+
+    async def _converse(self, llm: LLM, request: Request, fire: Fire) -> Result:
+        repairs = 0
+        while True:
+            reply = await llm.ask(request, fire)
+            _require_whole_answer(reply, llm, request)
+            text = without_reasoning(reply.text)
+            try:
+                value = self._expectation.read(text)
+            except BadAnswer as bad:
+                if repairs == self._spec.allowed_repairs:
+                    raise _unusable(bad, reply, llm, repairs) from None
+                request = _repair(request, text, bad)
+                repairs += 1
+            else:
+                return Result(value, text, {"llm": llm.label, "repairs": repairs})
+
+
+def _checks(spec: LlmSpec) -> list[Check]:
+    checks: list[Check] = [spec.answer_schema.problems] if spec.answer_schema else []
+    if spec.json_schema is not None:
+        from workbench.llm.schema import JsonSchema
+
+        try:
+            checks.append(JsonSchema(spec.json_schema).problems)
+        except Invalid as error:
+            raise Invalid(f"schema: {error}") from None
+    return checks
+
+
+def _reads_json(rule: EmitRule) -> bool:
+    if rule.when == "error":
+        return False
+    if rule.source in (None, "@response", "@result"):
+        return rule.fan_out or rule.when not in (None, "success", "otherwise")
+    return isinstance(rule.source, str) and bool(_JSON_SOURCE.match(rule.source))
+
+
+def _repair(request: Request, text: str, bad: BadAnswer) -> Request:
+    correction = f"That reply cannot be used: {bad.problem}. Reply again, with only the JSON."
+    # Providers reject an empty message.
+    turns = Message("assistant", text.strip() or "(nothing)"), Message("user", correction)
+    return replace(request, messages=(*request.messages, *turns))
+
+
+def _require_whole_answer(reply: Reply, llm: LLM, request: Request) -> None:
+    if reply.ending == "max_tokens":
+        limit = request.max_tokens
+        code = "cut_off"
+        problem = (
+            f"was cut off at {limit:,} tokens. Raise the action's maxTokens, to {limit * 2} "
+            "for example, or ask for less"
+        )
+    elif reply.ending == "context_window":
+        code, problem = "cut_off", "ran out of context. Shorten the prompt or choose a larger LLM"
+    elif reply.ending == "refusal":
+        code, problem = "refusal", "refused to answer"
+    elif reply.tool_calls:
+        code = "tool_call"
+        problem = f"called the tool {reply.tool_calls[0].name!r}, but an llm lane offers none"
+    else:
+        return
+    raise _fault(code, f"{llm.label} {problem}.", reply, llm)
+
+
+def _unusable(bad: BadAnswer, reply: Reply, llm: LLM, repairs: int) -> Fault:
+    tried = f" after {repairs} repair{'s' * (repairs > 1)}" if repairs else ""
+    message = (
+        f"The reply of {llm.label} cannot be used{tried}: {bad.problem}. "
+        "Say in the prompt which JSON you want, or allow more 'repairs'."
+    )
+    return _fault(bad.code, message, reply, llm)
+
+
+def _fault(code: str, message: str, reply: Reply, llm: LLM) -> Fault:
+    return Fault(code, message, llm=llm.label, reply=excerpt(reply.text, _KEPT_OF_A_BAD_REPLY))
