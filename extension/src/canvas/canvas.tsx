@@ -22,7 +22,7 @@ export function Canvas({ overview, net, problem }: CanvasState) {
           {counted(places.length, "place")} · {counted(lanes.length, "lane")} ·{" "}
           {counted(tokens, "token")}
         </span>
-        <span className="wb-state wb-status" data-state={status}>
+        <span className="wb-state" data-state={status}>
           {status}
         </span>
       </div>

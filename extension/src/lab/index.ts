@@ -24,6 +24,9 @@ async function newNotebook(app: JupyterFrontEnd, model: string, cwd?: string) {
   // Every escape that JSON.stringify writes means the same in a Python string.
   const source = `import workbench as wb\n\nm = wb.open(${JSON.stringify(model)})\nm`;
   panel.content.widgets[0]?.model.sharedModel.setSource(source);
+  // Saved any earlier, the notebook would name no kernel.
+  await panel.sessionContext.ready;
+  await panel.sessionContext.session?.kernel?.info;
   await panel.context.save();
   return panel;
 }
@@ -55,7 +58,7 @@ function activate(
       app.commands.execute("docmanager:open", { path: await server.copyTutorials() }),
   });
   for (const [rank, command] of [NEW_NOTEBOOK, OPEN_TUTORIAL].entries()) {
-    launcher?.add({ command, category: CATEGORY, rank });
+    launcher?.add({ command, category: CATEGORY, categoryRank: 10, rank });
     palette?.addItem({ command, category: CATEGORY, args: { isPalette: true } });
   }
 
