@@ -242,9 +242,11 @@ def _index(on_missing: OnMissing, target: Any, key: Any) -> Any:
 
 
 def _junction(tests: list[Closure], *, decisive: bool) -> Closure:
+    """OR when one true term decides the answer, AND when one false term does."""
+
     def holds(subject: Any, scope: Any = None) -> bool:
         for test in tests:
-            if test(subject, scope) is decisive:
+            if test(subject, scope) == decisive:
                 return decisive
         return not decisive
 

@@ -8,8 +8,8 @@ from workbench.language.values import EvaluationError, as_text, wrong_type
 
 _TIMEOUT_SECONDS = 0.25
 _MAX_LENGTH = 10_000
-_MAX_EXPANSION = 100_000
-_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{\s*([0-9]+)[^{}]*+\}|\S", re.DOTALL)
+_MAX_EXPANSION = 20_000
+_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{[\s0]*+([0-9]++)[^{}]*+\}|\S", re.DOTALL)
 
 
 def _expansion(pattern: str) -> int:
@@ -50,7 +50,7 @@ def match(value: Any, pattern: Any) -> str:
     try:
         # Keep the GIL, or other threads' work would count towards the time-out.
         found = compiled.search(as_text(value), timeout=_TIMEOUT_SECONDS, concurrent=False)
-    except TimeoutError:
+    except (TimeoutError, MemoryError):
         raise EvaluationError(
             f"match() gave up after {_TIMEOUT_SECONDS} s. Simplify the regex: "
             "nested repeats such as (a+)+ are the usual cause.",
