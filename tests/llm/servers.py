@@ -209,8 +209,8 @@ class LlmServer:
     async def _serve(self):
         self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
         server = await asyncio.start_server(self._talk, "127.0.0.1", 0, backlog=2048)
-        port = server.sockets[0].getsockname()[1]
-        self.url = f"http://127.0.0.1:{port}" + ("/v1" if self.provider == "openai" else "")
+        self.port = server.sockets[0].getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}" + ("/v1" if self.provider == "openai" else "")
         self._listening.set()
         await self._stopping.wait()
         server.close()

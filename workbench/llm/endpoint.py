@@ -12,6 +12,8 @@ from workbench.core.outcome import Outage
 TIERS = ("low", "medium", "high")
 
 _LOCAL_OLLAMA = "http://127.0.0.1:11434"
+# What people give a server that checks no key. Scrubbing such words would damage answers.
+_PLACEHOLDER_KEY = re.compile(r"x+|none|empty|dummy|test|local|ollama|lm-studio|not.needed", re.I)
 _CLOUD_SUFFIX = re.compile(r"[:-]cloud$")
 
 
@@ -58,6 +60,10 @@ class Endpoint:
         return f"{self.provider}:{self.name}"
 
     @property
+    def secret(self) -> str:
+        return "" if _PLACEHOLDER_KEY.fullmatch(self.key) else self.key
+
+    @property
     def key_variable(self) -> str:
         return PROVIDERS[self.provider].key_variable
 
@@ -83,7 +89,7 @@ class Endpoint:
             return False
         if self.provider == "ollama":
             return not self.official
-        return not self.key and _is_loopback(self.url)
+        return not self.secret and _is_loopback(self.url)
 
 
 def read_key(provider: str) -> str:

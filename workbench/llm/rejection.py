@@ -89,8 +89,8 @@ class Rejection(Exception):
     def describe(self, endpoint: Endpoint) -> str:
         words = _error_message(self.body)
         # Before the cut, which could leave a part of the key that no scrubbing would find.
-        if endpoint.key:
-            words = words.replace(endpoint.key, "[key]")
+        if endpoint.secret:
+            words = words.replace(endpoint.secret, "[key]")
         words = excerpt(" ".join(words.split()).rstrip("."), 400)
         return f"HTTP {self.status}: {words}" if self.status else words
 

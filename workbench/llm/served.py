@@ -34,8 +34,8 @@ class ServedLLM:
         return f"{self.label} {self.endpoint.address}"
 
     async def ask(self, request: Request, payer: Payer) -> Reply:
-        if self.endpoint.key:
-            payer.conceal(self.endpoint.key)
+        if self.endpoint.secret:
+            payer.conceal(self.endpoint.secret)
         line = await payer.resources.shared(self.endpoint, lambda: _open_line(self.endpoint))
         return await line.ask(request, payer)
 
@@ -49,9 +49,8 @@ class _Line:
 
         self._endpoint = endpoint
         self._tariff = Tariff(endpoint)
-        self.api: Api[object] = import_module(f"{__package__}.providers.{endpoint.provider}").API(
-            endpoint
-        )
+        provider = import_module(f"workbench.llm.providers.{endpoint.provider}")
+        self.api: Api[object] = provider.API(endpoint)
         self._probing = asyncio.Lock()
         self._probed_at = -1.0
         self._probe_rejection: Rejection | None = None
