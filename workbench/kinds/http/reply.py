@@ -1,0 +1,92 @@
+"""A server's answer, and the result that it makes."""
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+import msgspec
+
+from workbench.core.inscription import Inscription
+from workbench.core.outcome import Fault, Result
+from workbench.vault import scrub
+
+EXCERPT_LENGTH = 2000
+NOT_JSON: Any = object()
+
+_COOKIE_HEADERS = ("set-cookie", "set-cookie2")
+
+
+@dataclass(frozen=True, repr=False)
+class Reply:
+    url: str
+    status: int
+    headers: dict[str, str]
+    """By lower-case name."""
+    text: str
+
+    def json(self) -> Any:
+        """The parsed body, or NOT_JSON."""
+        try:
+            return msgspec.json.decode(self.text)
+        except (msgspec.DecodeError, RecursionError):
+            return NOT_JSON
+
+    def excerpt(self, secrets: Iterable[str]) -> str:
+        # Scrub first: nothing would recognise the half of a secret that a cut leaves.
+        text: str = scrub(self.text, secrets)
+        if len(text) <= EXCERPT_LENGTH:
+            return text
+        return f"{text[:EXCERPT_LENGTH]}… [cut from {len(self.text):,} characters]"
+
+    @property
+    def retry_after(self) -> float | None:
+        """The seconds that the server asks us to wait."""
+        given = self.headers.get("retry-after", "")
+        try:
+            date = parsedate_tz(given)
+            seconds = mktime_tz(date) - time.time() if date else float(given)
+        except (ValueError, OverflowError):
+            return None
+        return max(seconds, 0.0) if math.isfinite(seconds) else None
+
+
+class ReplyReader:
+    """Gives a lane's emit rules the parts of a successful reply that they read."""
+
+    def __init__(self, inscription: Inscription) -> None:
+        parts = {
+            rule.source.split(".")[1]
+            for rule in inscription.emit or ()
+            if rule.when != "error" and str(rule.source).startswith("@response.")
+        }
+        self._needs_json = "json" in parts
+        self._keeps_text = not parts.isdisjoint({"text", "raw"})
+
+    def result(self, reply: Reply, secrets: Iterable[str]) -> Result:
+        value, content_type = reply.json(), reply.headers.get("content-type", "")
+        if not reply.text.strip():
+            value = {"status": reply.status}
+        elif value is NOT_JSON and self._needs_json:
+            raise Fault(
+                "not_json",
+                f"The reply ({content_type or 'no content type'}) cannot be read as JSON, but an "
+                "emit rule reads @response.json. Check the URL, or emit @response.text.",
+                status=reply.status,
+                body=reply.excerpt(secrets),
+            )
+        elif value is NOT_JSON or not (
+            # A page that says 42 or true is text, unless someone calls it JSON.
+            isinstance(value, dict | list) or self._needs_json or "json" in content_type.lower()
+        ):
+            value = {"status": reply.status, "text": reply.text}
+        headers = {
+            name: text for name, text in reply.headers.items() if name not in _COOKIE_HEADERS
+        }
+        return Result(
+            value,
+            text=reply.text if self._keeps_text else None,
+            meta={"status": reply.status, "headers": headers, "url": reply.url},
+        )
