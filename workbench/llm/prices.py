@@ -49,7 +49,8 @@ class Tariff:
 
 
 def _find_listing(endpoint: Endpoint) -> tuple[Provider, ModelInfo] | None:
-    if endpoint.provider == "ollama":
+    # OpenAI's open weights have a listed price, which nobody pays on their own machine.
+    if endpoint.provider == "ollama" or (endpoint.self_hosted and "gpt-oss" in endpoint.name):
         return None
     prices = get_snapshot()
     try:
@@ -58,6 +59,9 @@ def _find_listing(endpoint: Endpoint) -> tuple[Provider, ModelInfo] | None:
         # An unlisted server that serves a listed name is taken for a gateway, so the cap holds.
         seller = prices.find_provider(None, endpoint.provider, None)
     try:
-        return prices.find_provider_model(endpoint.name, seller, None, None)
+        _, llm = prices.find_provider_model(endpoint.name, seller, None, None)
     except LookupError:
         return None
+    # An entry with no price for tokens is billed in some other way, not free.
+    sample = llm.calc_price(genai_prices.Usage(input_tokens=1, output_tokens=1), seller)
+    return (seller, llm) if sample.total_price else None
