@@ -1,7 +1,7 @@
 """Decides the type of each column of text: numbers, booleans, or text as written."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import filterfalse
 from typing import Any
 
@@ -9,6 +9,7 @@ from workbench.files.numerals import INTEGER, NUMERAL, is_number, parse_number
 from workbench.files.source import Source, excerpt
 
 _BOOLEANS = {"true": True, "false": False}
+_UNITS = "$€£¥% \u00a0"
 _ROUNDED_ID = re.compile(r"\d[.,]\d{4,5}E\+[12]\d")
 
 
@@ -40,13 +41,9 @@ class _Column:
         self.cells = cells
         self.lines = lines
         self.stripped = list(map(str.strip, cells))
-        distinct = dict.fromkeys(self.stripped)
-        distinct.pop("", None)
-        self.words: Collection[str] = distinct
-        self.whole = all(map(INTEGER.fullmatch, distinct))
-        self.marks = (
-            [] if self.whole else [m for m in ".," if all(map(NUMERAL[m].fullmatch, distinct))]
-        )
+        self.words = words = list(filter(None, self.stripped))
+        self.whole = all(map(INTEGER.fullmatch, words))
+        self.marks = [m for m in ".," if not self.whole and all(map(NUMERAL[m].fullmatch, words))]
 
     def shows_its_mark(self) -> bool:
         return len(self.marks) == 1 and self._has(self.marks[0])
@@ -66,9 +63,9 @@ class _Column:
                 self._first_with(".,"),
                 "which may be a list or a code. Pass decimal=',' for numbers",
             )
-        numbers = {word: parse_number(word, mark) for word in self.words}
-        if None in numbers.values():
-            too_long = next(word for word, number in numbers.items() if number is None)
+        numbers = [parse_number(word, mark) if word else "" for word in self.stripped]
+        if None in numbers:
+            too_long = self.stripped[numbers.index(None)]
             return self._stays_text(too_long, "which a number could not hold exactly")
         if not decimal and (padded := self._told_apart_by_zeros(mark)):
             return self._stays_text(
@@ -81,7 +78,7 @@ class _Column:
                 f"Column {self.name!r}: {self._where(rounded)}. If that is an id, a spreadsheet "
                 "has rounded it: export the column again as text."
             )
-        return list(map(numbers.get, self.stripped))
+        return [None if number == "" else number for number in numbers]
 
     def _decimal_mark(self, delimiter: str | None, file_mark: str | None) -> str | None:
         """The decimal mark of a column that could be numbers, or None to leave it as text."""
@@ -104,13 +101,14 @@ class _Column:
 
     def _told_apart_by_zeros(self, mark: str) -> str | None:
         """A word such as 1.10 in a column that has 1.1 too."""
-        padded = (word for word in self.words if word[-1] == "0" and mark in word)
-        return next((w for w in padded if w[:-1] in self.words and "e" not in w.lower()), None)
+        ending_in_zero = (word for word in self.words if word[-1] == "0" and mark in word)
+        padded = {word[:-1]: word for word in ending_in_zero if "e" not in word.lower()}
+        return next(filter(None, map(padded.get, self.words)), None)
 
     def _not_numbers(self, reads: Callable[[str], object]) -> list[Any]:
         """Say why a column is text if most of it looks like numbers, and not like codes."""
-        sample = [word for word in self.stripped[:1000] if word]
-        if not sample or 2 * len(list(filter(is_number, sample))) < len(sample):
+        sample = [word.strip(_UNITS) for word in self.words[:200]]
+        if 2 * sum(map(is_number, sample)) < len(sample):
             return as_text(self.cells)
         odd = next(filterfalse(reads, self.words), None)
         if odd is None:

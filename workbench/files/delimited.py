@@ -4,9 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from itertools import islice
+from itertools import dropwhile, islice
 
-from workbench.files.layout import SAMPLE_ROWS, Grid, Row
+from workbench.files.layout import SAMPLE_ROWS, Grid, Row, is_comment
 from workbench.files.source import Source, excerpt
 
 DELIMITERS = ",;\t|"
@@ -30,7 +30,10 @@ def read_grid(
     sample = _sample(text, start)
     if sample and "\0" in sample[0]:
         raise source.invalid("it holds binary data. Save it as CSV, or pass its encoding=.")
+    if sample and sample[0].startswith("```") and header_row is None:
+        raise source.invalid("it starts with a code fence. Remove the ``` lines around the table.")
     if delimiter is None:
+        sample = list(dropwhile(is_comment, sample)) or sample
         delimiter = _find_delimiter(source, sample, header_known=header_row is not None)
     first = next((line for line in sample if delimiter in line), "")
     # The limit is the whole process's, so it is only ever raised.

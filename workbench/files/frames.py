@@ -66,6 +66,11 @@ def _plain_column(name: str, series: pd.Series[Any]) -> list[Any]:
     kind = series.dtype.kind
     if kind == "f" and getattr(series.dtype, "itemsize", 8) < 8:
         series = series.astype(str).where(series.notna()).astype("float64")  # 0.1 stays 0.1
+    if kind == "M" and isinstance(series.dtype, np.dtype):
+        seconds = series.to_numpy().astype("datetime64[s]")
+        if np.array_equal(seconds, series, equal_nan=True):  # the usual case, done in bulk
+            texts = np.datetime_as_string(seconds).tolist()
+            return [None if text == "NaT" else text for text in texts]
     # Straight to objects: any detour through floats would round large integers.
     values: list[Any] = np.where(series.isna(), None, series.astype(object)).tolist()  # type: ignore[call-overload]
     if kind in "iub" or isinstance(series.dtype, pd.StringDtype):

@@ -46,7 +46,8 @@ def json_records(source: Source, text: str, *, lines: bool, field: str | None) -
     if len(records) == 1 and isinstance(records[0], list):
         records, wrappers = records[0], 1
     elif len(records) == 1 and isinstance(records[0], dict) and not lines:
-        if field := _records_field(source, records[0]) if field is None else field:
+        field = _records_field(source, records[0]) if field is None else field
+        if field:
             records, wrappers = _list_in(source, records[0], field), 2
     if field and wrappers != 2:
         raise source.invalid("field= needs a file that holds one object. Leave it out.")
@@ -71,7 +72,7 @@ def _records_field(source: Source, document: Record) -> str:
         if isinstance(value, list) and value and all(isinstance(item, dict) for item in value)
     ]
     if not lists:
-        if document and all(isinstance(value, dict) for value in document.values()):
+        if document and all(isinstance(value, dict | list) for value in document.values()):
             source.notes.append("Read the file as one record: it holds an object, not a list.")
         return ""
     if len(document) > 1:
@@ -120,7 +121,7 @@ class _Parser:
         return documents, starts
 
     def check_depth(self, values: list[Any], wrappers: int) -> None:
-        level = [values]
+        level: list[Any] = [values]
         for _ in range(MAX_DEPTH + 1):
             level = [
                 item

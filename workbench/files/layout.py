@@ -13,6 +13,7 @@ Row = Sequence[Any]
 SAMPLE_ROWS = 50
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{4}")
+_COMMENT = re.compile(r"#[^,;\t|]*: |#(?: [^ ,;\t|]++){3,}+\s*\Z")
 _YEAR = re.compile(r"(19|20)\d\d")
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|suma|итого|合計|合计):?")
 
@@ -30,13 +31,32 @@ def is_filled(cell: Any) -> bool:
     return not isinstance(cell, str) or bool(cell.strip())
 
 
+def is_comment(line: str) -> bool:
+    """A line such as "# Exported: today". One such as "# of items,name" is a header."""
+    return bool(_COMMENT.match(line))
+
+
 def show(row: Row) -> str:
     return excerpt(", ".join(str(cell).strip() for cell in row if is_filled(cell)))
 
 
 def find_header(source: Source, grid: Grid) -> int:
     """The index of the header row. Raises where the file could be read two ways."""
-    rows = grid.rows[:SAMPLE_ROWS]
+    comments = next((at for at, row in enumerate(grid.rows) if not is_comment(str(row[0]))), 0)
+    top = slice(comments, comments + SAMPLE_ROWS)
+    header = comments + _header_in(source, Grid(grid.rows[top], grid.lines[top], grid.delimiter))
+    if header:
+        first, last = grid.lines[0], grid.lines[header - 1]
+        span = f" {first}" if first == last else f"s {first} to {last}"
+        source.notes.append(
+            f"Skipped {source.unit}{span} above the header, starting {show(grid.rows[0])}. "
+            f"Pass header_row= if the header is not {source.unit} {grid.lines[header]}."
+        )
+    return header
+
+
+def _header_in(source: Source, grid: Grid) -> int:
+    rows = grid.rows
     counts = [len(_filled(row)) for row in rows]
     # The second widest row, so that one ragged row does not set the table's width.
     width = sorted(counts)[-2:][0]
@@ -54,13 +74,6 @@ def find_header(source: Source, grid: Grid) -> int:
         if width == 1 and _has_spaces(rows[header]) and _only_gap_is_above(grid, below):
             raise _either(source, grid, header, below)
         _refuse_data_as_header(source, grid, header)
-    if header:
-        first, last = grid.lines[0], grid.lines[header - 1]
-        span = f" {first}" if first == last else f"s {first} to {last}"
-        source.notes.append(
-            f"Skipped {source.unit}{span} above the header, starting {show(rows[0])}. "
-            f"Pass header_row= if the header is not {source.unit} {grid.lines[header]}."
-        )
     return header
 
 
@@ -149,7 +162,7 @@ def _is_title(grid: Grid, header: int) -> bool:
     above = grid.rows[:header]
     if any(len(_filled(row)) > 1 for row in above):
         return False
-    return _has_spaces(above[0]) or _heads_values(grid.rows[header:SAMPLE_ROWS])
+    return _has_spaces(above[0]) or _heads_values(grid.rows[header:])
 
 
 def _either(source: Source, grid: Grid, first: int, second: int) -> Exception:

@@ -1,9 +1,11 @@
 """Turns the rows of a text file or a sheet into records."""
 
 import json
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
@@ -11,9 +13,20 @@ from typing import Any
 from workbench.errors import suggest
 from workbench.files.columns import as_text, typed_columns
 from workbench.files.formula_guard import unguard
-from workbench.files.layout import Grid, Row, find_header, is_filled, refuse_footer, show
+from workbench.files.layout import (
+    SAMPLE_ROWS,
+    Grid,
+    Row,
+    find_header,
+    is_filled,
+    refuse_footer,
+    show,
+)
+from workbench.files.numerals import is_number
 from workbench.files.source import Source
 from workbench.files.values import Record
+
+_DATE_NAME = re.compile(r"(?i)(\b|_)(date|day|datum|created|updated|due)(\b|_)|_at$")
 
 
 @dataclass(frozen=True)
@@ -26,7 +39,7 @@ class TableOptions:
 
 
 def table_records(source: Source, grid: Grid, options: TableOptions) -> list[Record]:
-    if not grid.rows:
+    if not grid.rows and (options.header_row or 1) == 1:
         return []
     header, body = _split(source, grid, options)
     if options.last_row is None:
@@ -36,6 +49,8 @@ def table_records(source: Source, grid: Grid, options: TableOptions) -> list[Rec
         if name not in columns:
             raise source.invalid(f"text= names no column {name!r}. {suggest(name, columns)}")
     values = _column_values(source, columns, body, options)
+    for name in filter(_DATE_NAME.search, values):
+        _note_serial_dates(source, name, values[name])
     return list(map(dict, map(zip, repeat(list(values)), zip(*values.values(), strict=True))))
 
 
@@ -50,6 +65,8 @@ def _split(source: Source, grid: Grid, options: TableOptions) -> tuple[Row, Grid
     else:
         at = -1 if options.columns else find_header(source, grid)
     end = bisect_right(grid.lines, options.last_row) if options.last_row else None
+    if end is not None and end <= at:
+        raise source.invalid("last_row= is above the header.", options.last_row)
     body = Grid(grid.rows[at + 1 : end], grid.lines[at + 1 : end], grid.delimiter)
     return options.columns or grid.rows[at], body
 
@@ -87,7 +104,8 @@ def _squared(source: Source, body: Grid, labels: list[str]) -> list[Row]:
     if set(map(len, body.rows)) <= {width}:
         return body.rows
     named = max((at + 1 for at, label in enumerate(labels) if label), default=0)
-    rows, short = [], []
+    rows: list[Row] = []
+    short = []
     for row, line in zip(body.rows, body.lines, strict=True):
         if len(row) > width and any(map(is_filled, row[width:])):
             fixes = "Name every column in the header or with columns=[...], or pass header_row="
@@ -117,7 +135,15 @@ def _column_values(
     for name, cells in columns.items():
         if body.delimiter is None:
             kinds = {type(cell) for cell in cells if cell != ""}
-            if name not in options.text and (len(kinds) < 2 or kinds == {int, float}):
+            is_uniform = len(kinds) < 2 or kinds == {int, float}
+            if kinds == {str} and name not in options.text and _are_amounts(cells):
+                is_uniform = not options.decimal
+                if is_uniform:
+                    source.notes.append(
+                        f"Column {name!r} stays text, as the sheet stores it. Pass decimal='.' "
+                        f"or decimal=',' for numbers, or text=[{name!r}] to confirm it."
+                    )
+            if is_uniform and name not in options.text:
                 values[name] = [None if cell == "" else cell for cell in cells]
                 continue
             cells = [_spell(cell, options.decimal) for cell in cells]
@@ -133,6 +159,23 @@ def _column_values(
             if "\n'" in "\n" + "\n".join(cells):
                 values[name] = unguard(values[name])
     return values
+
+
+def _are_amounts(cells: list[str]) -> bool:
+    """Whether text cells all read as numbers, and are not ids too long for a sheet to hold."""
+    return all(
+        is_number(cell) and not (cell.isdigit() and len(cell) > 15) for cell in cells if cell
+    )
+
+
+def _note_serial_dates(source: Source, name: str, values: Sequence[Any]) -> None:
+    days = [value for value in values[:SAMPLE_ROWS] if value is not None]
+    if days and all(type(day) in (int, float) and 25_569 <= day < 73_051 for day in days):
+        date = datetime(1899, 12, 30) + timedelta(days=days[0])  # the range is 1970 to 2099
+        source.notes.append(
+            f"Column {name!r} has numbers such as {days[0]}, a spreadsheet's code for "
+            f"{date:%Y-%m-%d}. If they are dates, format them as dates and save the file again."
+        )
 
 
 def _spell(cell: Any, decimal: str | None = None) -> str:

@@ -17,6 +17,7 @@ TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Flatten them, or keep
 NO_INFINITY = "a token cannot hold an infinite number. Replace it with null or with text."
 
 _ALREADY_PLAIN = frozenset({str, int, bool, type(None)})
+_CONTAINERS = (list, tuple, Mapping, set, frozenset)
 
 
 class NotPlain(ValueError):
@@ -31,7 +32,9 @@ def plain(value: Any, depth: int = 1) -> Any:
         if math.isinf(value):
             raise NotPlain(NO_INFINITY)
         return None if math.isnan(value) else float(value)
-    if not isinstance(value, Mapping | list | tuple | set | frozenset):
+    if type(value) is dict and depth <= MAX_DEPTH and _is_flat_and_plain(value):
+        return value.copy()
+    if not isinstance(value, _CONTAINERS):
         return _plain_object(value, depth)
     if depth > MAX_DEPTH:
         raise NotPlain(TOO_DEEP)
@@ -50,6 +53,17 @@ def field_names(records: Iterable[Record], first: Iterable[str] = ()) -> list[st
     for record in records:
         names.update(record)
     return list(names)
+
+
+def _is_flat_and_plain(fields: dict[Any, Any]) -> bool:
+    """Most records are, and need no call for each value."""
+    for key, value in fields.items():
+        kind = type(value)
+        if type(key) is not str or not (
+            kind in _ALREADY_PLAIN or (kind is float and math.isfinite(value))
+        ):
+            return False
+    return True
 
 
 def _plain_object(value: Any, depth: int) -> Any:

@@ -1,6 +1,7 @@
 """A sheet of an Excel or OpenDocument workbook as rows."""
 
 import io
+from datetime import date, datetime
 from typing import Any
 
 from python_calamine import (
@@ -33,6 +34,11 @@ def read_sheet(source: Source, name: str | None) -> tuple[str, Grid]:
     except PasswordError:
         raise source.invalid("it has a password. Save a copy without one.") from None
     except CalamineError as error:
+        if "limit exceeded" in str(error):
+            raise source.invalid(
+                f"a sheet spans too many cells ({error}). Delete any stray cells far from the "
+                "table (Ctrl+End finds the last one), or save the table as CSV."
+            ) from None
         raise source.invalid(
             f"it is damaged, or is not a workbook ({error}). Save it again from a spreadsheet "
             "or, if it is really text, rename it to .csv."
@@ -56,10 +62,11 @@ def _only_sheet(source: Source, book: CalamineWorkbook) -> CalamineSheet:
     if not others:
         return first
     names = ", ".join(repr(sheet.name) for sheet in others)
-    if not _has_table(first) or any(map(_has_table, others)):
+    tables = [sheet.name for sheet in (first, *others) if _has_table(sheet)]
+    if tables != [first.name]:
         raise source.invalid(
             f"it has several sheets: {first.name!r}, {names}. "
-            f"Choose one, as in sheet={first.name!r}.",
+            f"Choose one, as in sheet={(tables or [first.name])[0]!r}.",
             sheets=[sheet.name for sheet in (first, *others)],
         )
     source.notes.append(f"Read the sheet {first.name!r}, not {names}. Pass sheet= for another.")
@@ -74,14 +81,21 @@ def _grid(source: Source, sheet: CalamineSheet) -> Grid:
     top, left = sheet.start or (0, 0)
     rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
     errors: list[tuple[int, str]] = []
-    for line, row in enumerate(rows, top + 1):
+    kept = [
+        at for at, row in enumerate(rows) if row.count("") < len(row) and any(map(is_filled, row))
+    ]
+    timed = {at for index in kept for at, cell in enumerate(rows[index]) if type(cell) is datetime}
+    for index in kept:
+        row = rows[index]
         for at, cell in enumerate(row):
             kind = type(cell)
             if kind is float and cell.is_integer():
                 row[at] = int(cell) if abs(cell) <= 2**53 else cell
             elif kind is CellError or (kind is float and cell - cell != 0):
-                errors.append((line, getattr(cell, "value", str(cell))))
+                errors.append((top + index + 1, getattr(cell, "value", str(cell))))
                 row[at] = ""
+            elif kind is date and at in timed:  # calamine gives midnight as a bare date
+                row[at] = f"{cell}T00:00:00"
             elif kind is not str and kind is not float:
                 row[at] = plain(cell)
     if errors:
@@ -91,7 +105,7 @@ def _grid(source: Source, sheet: CalamineSheet) -> Grid:
         )
     _apply(source, sheet_details(source.content, sheet.name), rows, top, left)
     _fill_merged(sheet, rows, top, left)
-    kept = [at for at, row in enumerate(rows) if any(map(is_filled, row))]
+    kept = [at for at in kept if any(map(is_filled, rows[at]))] if errors else kept
     return Grid([rows[at] for at in kept], [top + at + 1 for at in kept])
 
 

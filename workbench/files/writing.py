@@ -16,7 +16,7 @@ from workbench.files.values import NotPlain, Record, field_names, plain
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson")
 # Every usual delimiter, since a spreadsheet may be set to split at any of them.
-_NEEDS_QUOTES = re.compile(r'[",;\t|\r\n]')
+_NEEDS_QUOTES = re.compile('[",;\t|\r\n\ufeff]')
 
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
@@ -66,6 +66,8 @@ def write_records(
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     target = path.resolve()  # write through a link, and leave the link in place
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError("the file is read-only")  # a rename alone would get past that
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".workbench-{secrets.token_hex(8)}.tmp")
     try:
