@@ -80,6 +80,7 @@ def test_a_title_with_commas_does_not_hide_the_semicolons(load):
             [{"a": "x", "b": 1234}],
         ),
         ('a,b\nx,"1,234"\n', "line 2.*text=", {"text": "b"}, [{"a": "x", "b": "1,234"}]),
+        ("Report\n\na, b\nx, y\n", "delimiter=','", {"delimiter": ","}, [{"a": "x", "b": "y"}]),
         ("a,b;c\nx,y;z\n", "delimiter=", {"delimiter": ";"}, [{"a,b": "x,y", "c": "z"}]),
         ('a,b\nx,"y\n', "line 2.*never closed", {"quotes": False}, [{"a": "x", "b": '"y'}]),
         (
@@ -132,7 +133,7 @@ def test_repeated_and_missing_names_lose_no_column(load):
     [
         "id,note,extra\n1,,\n\n2,x,y\n3,x,y\n",
         "name,2023,2024\nx,1,2\ny,3,4\nz,5,6\n",
-        "# of items,name\n1,x\n2,y\n3,z\n",
+        "# of open items,name\n1,x\n2,y\n3,z\n",
         "#,name\n1,x\n2,y\n3,z\n",
         "kind,count\ntotal,1\npart,2\ntotal,3\n",
         "id,tags\n1,a;b;c\n2,d;e;f\n3,g;h;i\n",
@@ -151,6 +152,7 @@ def test_unusual_tables_keep_their_first_row_as_the_header_and_every_other_as_da
     "lines",
     [
         ["Hello, world", "No comma", "One, two, three"],
+        ["Hello, world", "Hi, there", "No, thanks"],
         ["I paid 1,000", "Fine", "Thanks", "Bye"],
         ["a; b", "c|d", "plain"],
     ],
@@ -159,8 +161,15 @@ def test_one_column_keeps_its_punctuation(load, name, lines):
     assert column(load("\n".join([name, *lines])), name) == lines
 
 
-def test_one_column_may_have_a_comma_on_every_line(load):
-    assert column(load("text\nHi, you\nNo, thanks\n"), "text") == ["Hi, you", "No, thanks"]
+def test_a_ragged_table_is_not_mistaken_for_one_column(load):
+    with pytest.raises(Invalid):
+        load("Report\nid,text\n1,hello, you\n2,b, c\n3,c\n")
+    with pytest.raises(Invalid, match=r"line 4.*3 cells"):
+        load("id,tags\n1,a;b;c\n2,d;e;f\n3,g;h;i,x\n")
+
+
+def test_ids_that_an_export_wrapped_for_excel_are_unwrapped(load):
+    assert column(load('k,v\nx,="007"\ny,\n'), "v") == ["007", None]
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,11 @@ def test_a_cell_with_no_value_is_null_and_reported(workbook, cell, note):
     assert note in loaded.notes[0]
 
 
+def test_an_id_that_the_sheet_has_rounded_is_reported(workbook):
+    (note,) = read_records(workbook(A=[["id"], [12345678901234567890]])).notes
+    assert "Row 2 has a number of over 15 digits" in note
+
+
 def test_a_cell_merged_down_belongs_to_each_row(workbook):
     path = workbook(lambda book: book["A"].merge_cells("B2:B3"), A=TABLE)
     assert [record["name"] for record in read_records(path).records] == ["Al", "Al"]

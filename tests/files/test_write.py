@@ -33,7 +33,7 @@ json_values = st.recursive(
 @st.composite
 def tables(draw, integers):
     """Records whose columns each have one type, and the names of the text columns."""
-    names = texts.map(str.strip).filter(lambda name: name and name != "row")
+    names = texts.map(str.strip).filter(lambda name: name not in ("", "row") and "\0" not in name)
     kinds = draw(
         st.dictionaries(
             names, st.sampled_from([texts, integers, floats, st.booleans()]), max_size=4

@@ -10,6 +10,7 @@ from workbench.files.source import Source, excerpt
 
 _BOOLEANS = {"true": True, "false": False}
 _UNITS = "$€£¥% \u00a0"
+_TEXT_FORMULA = re.compile(r'="[^"]*"')  # how exports keep Excel from dropping leading zeros
 _ROUNDED_ID = re.compile(r"\d[.,]\d{4,5}E\+[12]\d")
 
 
@@ -55,6 +56,8 @@ class _Column:
             return [int(word) if word else None for word in self.stripped]
         if all(word.lower() in _BOOLEANS for word in self.words):
             return [_BOOLEANS.get(word.lower()) for word in self.stripped]
+        if all(map(_TEXT_FORMULA.fullmatch, self.words)):
+            return as_text([word[2:-1] for word in self.stripped])
         if not self.marks or (decimal and decimal not in self.marks):
             return self._not_numbers(NUMERAL[decimal].fullmatch if decimal else is_number)
         mark = decimal or self._decimal_mark(delimiter, file_mark)
@@ -85,7 +88,8 @@ class _Column:
         if self.marks == ["."]:
             return "."
         if self.marks == [","]:
-            return "," if delimiter not in (",", "") and file_mark == "," else None
+            is_usual = delimiter == ";" or (delimiter not in (",", "") and file_mark == ",")
+            return "," if is_usual else None
         if file_mark and not (file_mark == "," == delimiter):
             return file_mark
         if not self._has(",") and (delimiter != ";" or not self._has(".")):

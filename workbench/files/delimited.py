@@ -13,7 +13,9 @@ DELIMITERS = ",;\t|"
 ONE_COLUMN = ""
 
 _NEVER_IN_TEXT = "\ud800"  # decoding never yields half a surrogate pair
-_DECLARATION = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?=[\r\n]|\Z)', re.IGNORECASE)
+_DECLARATION = re.compile(r'("?)sep=([^\r\n])\1[,;\t]*(?=[\r\n]|\Z)', re.IGNORECASE)
+_AMOUNT_IN_PROSE = re.compile(r" \W?\d{1,3},\d{3}\b")
+_BLANK_LINE = re.compile(r"\n\s*\n")
 _QUOTED = re.compile(r'(?<![^,;\t|\r\n ])(?:"[^"]*+")++')
 _RECORD = re.compile(rf'(?:[^"\r\n]++|{_QUOTED.pattern}|")++')
 
@@ -23,7 +25,7 @@ def read_grid(
 ) -> Grid:
     if declared := _DECLARATION.match(text):
         text = text[declared.end() :]  # its line end stays, so that lines keep their numbers
-        delimiter = declared[1] if delimiter is None else delimiter
+        delimiter = declared[2] if delimiter is None else delimiter
     stream = io.StringIO(text, newline="")
     skipped = list(islice(stream, (header_row or 1) - 1))
     start = sum(map(len, skipped))
@@ -34,7 +36,10 @@ def read_grid(
         raise source.invalid("it starts with a code fence. Remove the ``` lines around the table.")
     if delimiter is None:
         sample = list(dropwhile(is_comment, sample)) or sample
-        delimiter = _find_delimiter(source, sample, header_known=header_row is not None)
+        has_gap = bool(_BLANK_LINE.search(text[start : start + 1000].strip()))
+        delimiter = _find_delimiter(
+            source, sample, header_known=header_row is not None, has_gap=has_gap
+        )
     first = next((line for line in sample if delimiter in line), "")
     # The limit is the whole process's, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
@@ -70,47 +75,58 @@ def _sample(text: str, start: int) -> list[str]:
     return [_QUOTED.sub('""', record) for record in islice(records, SAMPLE_ROWS)]
 
 
-def _find_delimiter(source: Source, sample: list[str], *, header_known: bool) -> str:
+def _find_delimiter(source: Source, sample: list[str], *, header_known: bool, has_gap: bool) -> str:
     """The delimiter that splits the most rows into the same number of cells."""
     if source.path.suffix.lower() in (".tsv", ".tab") and any("\t" in line for line in sample):
         return "\t"
     scores = {}
-    for delimiter in DELIMITERS:
-        counts = Counter(line.count(delimiter) for line in sample if delimiter in line)
-        if counts and (delimiter in sample[0] or not header_known):
-            scores[delimiter] = max((rows, count) for count, rows in counts.items())
-    if not scores:
+    for mark in DELIMITERS:
+        counts = Counter(line.count(mark) for line in sample if mark in line)
+        if counts and (mark in sample[0] or not header_known):
+            scores[mark] = max((rows, count) for count, rows in counts.items())
+    # Below a title, a mark is a delimiter only if it makes a table; otherwise it is punctuation.
+    in_every_line = [mark for mark in scores if all(mark in line for line in sample)]
+    candidates = [
+        mark
+        for mark, (_, count) in scores.items()
+        if mark in sample[0] or (not in_every_line and _makes_table(sample, mark, count))
+    ]
+    if not candidates:
+        if "," in scores:
+            _check_one_column(source, sample, scores[","][1], has_gap=has_gap)
         return ONE_COLUMN
-    best, *tied = (delimiter for delimiter in scores if scores[delimiter] == max(scores.values()))
-    if tied:
-        in_first = [delimiter for delimiter in (best, *tied) if delimiter in sample[0]]
-        if not in_first and _is_one_column(sample, best, scores[best][1]):
-            return ONE_COLUMN
+    best, *others = sorted(candidates, key=scores.__getitem__, reverse=True)
+    if others and scores[others[0]] == scores[best]:
         raise source.invalid(
-            f"both {best!r} and {tied[0]!r} could separate the cells of {excerpt(sample[0])}. "
-            f"Pass delimiter={best!r} or delimiter={tied[0]!r}."
+            f"both {best!r} and {others[0]!r} could separate the cells of {excerpt(sample[0])}. "
+            f"Pass delimiter={best!r} or delimiter={others[0]!r}."
         )
-    if best in sample[0] or not _is_one_column(sample, best, scores[best][1]):
-        return best
-    if in_header := [delimiter for delimiter in scores if delimiter in sample[0]]:
-        return max(in_header, key=scores.__getitem__)
-    if best == ",":
-        source.notes.append(
-            f"Read as the one column {excerpt(sample[0])}, with commas as part of its text. "
-            "Pass header_row= if that is a title."
-        )
-    return ONE_COLUMN
+    return best
 
 
-def _is_one_column(sample: list[str], delimiter: str, count: int) -> bool:
-    """Whether a mark that the first row lacks is punctuation, not a table under a title."""
-    start = next(at for at, line in enumerate(sample) if line.count(delimiter) == count)
-    table = sample[start:]
-    even = sum(line.count(delimiter) == count for line in table)
-    is_regular = len(table) > 1 and even >= 0.75 * len(table)
-    if delimiter != ",":
-        return not is_regular
-    is_prose = ", " in table[0] or 2 * sum(", " in line for line in table) > len(table)
-    if is_regular:
-        return ", " in table[0] and " " not in sample[0].strip()
-    return is_prose or 2 * sum("," in line for line in sample) < len(sample)
+def _is_regular(sample: list[str], mark: str, count: int) -> bool:
+    """Whether most lines have `count` marks, from the first one that does."""
+    counts = [line.count(mark) for line in sample]
+    table = counts[counts.index(count) :]
+    return len(table) > 1 and table.count(count) >= 0.75 * len(table)
+
+
+def _makes_table(sample: list[str], mark: str, count: int) -> bool:
+    if mark != ",":
+        return _is_regular(sample, mark, count)
+    with_commas = [line for line in sample if "," in line]
+    if ", " in with_commas[0] or _AMOUNT_IN_PROSE.search(with_commas[0]):
+        return False
+    return _is_regular(sample, mark, count) or 2 * len(with_commas) >= len(sample)
+
+
+def _check_one_column(source: Source, sample: list[str], commas: int, *, has_gap: bool) -> None:
+    if has_gap and _is_regular(sample, ",", commas):
+        raise source.invalid(
+            f"{excerpt(sample[0])} could be a title or the name of the only column. "
+            "Pass delimiter=',' for a table under a title, or delimiter='' for a single column."
+        )
+    source.notes.append(
+        f"Read as the one column {excerpt(sample[0])}, with commas as part of its text. "
+        "Pass header_row= if that is a title."
+    )

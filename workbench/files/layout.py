@@ -13,7 +13,7 @@ Row = Sequence[Any]
 SAMPLE_ROWS = 50
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{4}")
-_COMMENT = re.compile(r"#[^,;\t|]*: |#(?: [^ ,;\t|]++){3,}+\s*\Z")
+_COMMENT = re.compile(r"#[^,;\t|]*: ")
 _YEAR = re.compile(r"(19|20)\d\d")
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|suma|итого|合計|合计):?")
 

@@ -81,6 +81,7 @@ def _grid(source: Source, sheet: CalamineSheet) -> Grid:
     top, left = sheet.start or (0, 0)
     rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
     errors: list[tuple[int, str]] = []
+    rounded: list[int] = []
     kept = [
         at for at, row in enumerate(rows) if row.count("") < len(row) and any(map(is_filled, row))
     ]
@@ -91,6 +92,8 @@ def _grid(source: Source, sheet: CalamineSheet) -> Grid:
             kind = type(cell)
             if kind is float and cell.is_integer():
                 row[at] = int(cell) if abs(cell) <= 2**53 else cell
+                if abs(cell) >= 1e15:
+                    rounded.append(top + index + 1)
             elif kind is CellError or (kind is float and cell - cell != 0):
                 errors.append((top + index + 1, getattr(cell, "value", str(cell))))
                 row[at] = ""
@@ -102,6 +105,11 @@ def _grid(source: Source, sheet: CalamineSheet) -> Grid:
         source.notes.append(
             f"Read cells that show an error as null ({len(errors):,} in all), "
             f"starting with {errors[0][1]} in row {errors[0][0]}."
+        )
+    if rounded:
+        source.notes.append(
+            f"Row {rounded[0]} has a number of over 15 digits, which a spreadsheet rounds. "
+            "If it is an id, format its column as text and enter the ids again."
         )
     _apply(source, sheet_details(source.content, sheet.name), rows, top, left)
     _fill_merged(sheet, rows, top, left)
