@@ -14,7 +14,7 @@ MAX_ID_LENGTH = 200
 _LANE_FIELDS_IN_ACTION = ("allowHosts", "idempotent", "missing", "retry", "timeoutMs")
 
 
-def _check_id(name: str) -> str:
+def check_id(name: str) -> str:
     if not 0 < len(name) <= MAX_ID_LENGTH or not name.isprintable() or name != name.strip():
         raise ValueError(
             f"{name[:40]!r} is not an id. Use 1 to {MAX_ID_LENGTH} printable characters, "
@@ -23,7 +23,7 @@ def _check_id(name: str) -> str:
     return name
 
 
-Id = Annotated[str, AfterValidator(_check_id)]
+Id = Annotated[str, AfterValidator(check_id)]
 
 
 class Preset(Spec):
@@ -59,7 +59,8 @@ class Postset(Spec):
 
 
 class EmitRule(Spec):
-    to: str
+    to: str | None
+    """A postset. None discards on purpose."""
     source: Any = Field(None, alias="from")
     when: str | None = None
     fan_out: bool = False

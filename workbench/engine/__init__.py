@@ -1,0 +1,1 @@
+"""The transactions: put, deploy, bind, claim and complete."""

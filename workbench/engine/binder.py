@@ -1,0 +1,207 @@
+"""Finds the tokens for a lane's next fire."""
+
+import math
+from collections.abc import Iterator
+from copy import copy
+from itertools import islice
+
+from workbench.core.plan import Plan
+from workbench.core.presets import Step
+from workbench.core.routing import Scope
+from workbench.core.tokens import Binding, Token, tokens_of
+from workbench.engine.source import Effort, Source
+from workbench.engine.state import LaneState
+from workbench.engine.transaction import Transaction
+from workbench.language import NOW
+
+TOKENS_PER_TRANSACTION = 4096
+CLOCK = "clock"
+
+
+class Binder:
+    def __init__(
+        self,
+        tx: Transaction,
+        lane: LaneState,
+        plan: Plan,
+        *,
+        expect: int = 1,
+        effort: float = TOKENS_PER_TRANSACTION,
+        forget_seen: bool = False,
+    ) -> None:
+        self._tx, self._plan, self._presets = tx, plan, plan.presets
+        self._sources: dict[str, Source] = {}
+        self._wants: set[str] = set()
+        self._used: set[int] = set()
+        budget = Effort(effort)
+        watching = plan.presets.progress == "watch" and not forget_seen
+        for group in plan.presets.groups:
+            for step in group:
+                self._sources[step.alias] = Source(
+                    tx,
+                    lane,
+                    step,
+                    budget,
+                    # A partner's arrival must be noticed, to wake the tokens that wait for it.
+                    indexed=step is not group[0] and group[0].plain,
+                    watches=watching and step.drives,
+                    horizon=lane.permit.horizon if lane.permit and step.drives else math.inf,
+                    chunk=min(expect * (step.limit or 1), 256) if step.takes else 2,
+                )
+
+    @classmethod
+    def of(cls, tx: Transaction, lane: LaneState, plan: Plan, expect: int = 1) -> "Binder":
+        """The lane's own binder, whose progress the transaction saves."""
+        binder = tx.binders.get(lane.id)
+        if not isinstance(binder, cls):
+            binder = tx.binders[lane.id] = cls(tx, lane, plan, expect=expect)
+        return binder
+
+    @classmethod
+    def afresh(cls, tx: Transaction, lane: LaneState, plan: Plan) -> "Binder":
+        """One that ignores what the lane has seen and swept, and is never saved."""
+        blank = copy(lane)
+        blank.cursors, blank.shelves, blank.permit = {}, {}, None
+        return cls(tx, blank, plan, effort=math.inf, forget_seen=True)
+
+    def bindings(self) -> Iterator[Binding]:
+        """Before asking for the next, consume, lease or pass over the last. May raise Behind."""
+        steps = self._presets.steps
+        if len(steps) == 1:
+            [step] = steps.values()
+            if step.plain and step.query.joins is None:
+                source, alias = self._sources[step.alias], step.alias
+                source.catch_up()
+                return ({alias: token} for token in source.candidates())
+        return iter(self._bind, None)
+
+    def pass_over(self, binding: Binding) -> None:
+        """The fire's own tokens stay in their places, but this lane is done with them."""
+        for step in self._presets.taking:
+            for token in tokens_of(binding.get(step.alias, [])):
+                for other in self._presets.taking:
+                    if other.place == step.place:
+                        self._sources[other.alias].pass_over(token)
+
+    def clock_moved(self) -> None:
+        for group in self._presets.groups:
+            self._sources[group[0].alias].wake({CLOCK})
+
+    def save(self) -> None:
+        for group in self._presets.groups:
+            self._spread_news(group)
+        for source in self._sources.values():
+            source.save()
+
+    def _spread_news(self, group: list[Step]) -> None:
+        for step in group[1:]:
+            source = self._sources[step.alias]
+            if source.news:
+                self._sources[group[0].alias].wake(source.news)
+                source.news = set()
+
+    def _bind(self) -> Binding | None:
+        binding: Binding = {}
+        scope: Scope = {NOW: self._tx.now}
+        for group in self._presets.groups:
+            if not self._bind_group(group, binding, scope):
+                return None
+        if self._presets.progress == "consume" and not self._plan.inscription.schedule:
+            # With only optional presets to consume from, firing on nothing would never end.
+            if not any(binding.get(step.alias) for step in self._presets.taking):
+                return None
+        return binding
+
+    def _bind_group(self, group: list[Step], binding: Binding, scope: Scope) -> bool:
+        root, source = group[0], self._sources[group[0].alias]
+        for step in group[1:]:
+            self._sources[step.alias].catch_up()
+        self._spread_news(group)
+        source.catch_up()
+        self._used = set()
+        if not root.plain:
+            return self._extend(group, 0, binding, scope)
+        for step in group[1:]:
+            # No token is at fault when a preset has nothing for anyone, so none is set aside.
+            required = not (step.optional or step.absent or step.probe)
+            if required and next(self._sources[step.alias].candidates(), None) is None:
+                return False
+        for token in source.candidates():
+            self._wants = {CLOCK} if self._presets.uses_now else set()
+            fits = root.joins is None or root.joins(token.data, scope)
+            if fits and self._try(group, 0, token, binding, scope):
+                return True
+            source.set_aside(token, self._wants)
+        return False
+
+    def _extend(self, group: list[Step], index: int, binding: Binding, scope: Scope) -> bool:
+        if index == len(group):
+            return True
+        step = group[index]
+        key = step.probe(scope) if step.probe else ""
+        matches = self._matches(step, key, scope)
+        if step.absent:
+            if (blocker := next(matches, None)) is not None:
+                self._wants.add(f"{step.alias}#{blocker.id}")
+                return False
+            return self._try(group, index, None, binding, scope)
+        self._wants.add(f"{step.alias}:{key}")
+        if step.wakes_on_removal:
+            self._wants.add(f"{step.alias}:*")
+        if step.many:
+            tokens = list(islice(matches, step.limit))
+            if len(tokens) >= step.needs:
+                return self._try(group, index, tokens, binding, scope)
+            return step.optional and self._try(group, index, [], binding, scope)
+        found = False
+        for token in matches:
+            found = True
+            if self._try(group, index, token, binding, scope):
+                return True
+        return step.optional and not found and self._try(group, index, None, binding, scope)
+
+    def _matches(self, step: Step, key: str, scope: Scope) -> Iterator[Token]:
+        used, joins = () if step.absent else self._used, step.joins
+        for token in self._sources[step.alias].candidates(key):
+            if token.id not in used and (joins is None or joins(token.data, scope)):
+                yield token
+
+    def _try(
+        self,
+        group: list[Step],
+        index: int,
+        bound: Token | list[Token] | None,
+        binding: Binding,
+        scope: Scope,
+    ) -> bool:
+        """Bind one step, and then the rest; or leave everything as it was."""
+        step, ids = group[index], []
+        if bound is not None:
+            binding[step.alias], scope[step.alias] = bound, self._plan.view(bound)
+            ids = [token.id for token in tokens_of(bound)]
+            self._used.update(ids)
+        for earlier in step.completes:
+            joins = earlier.query.joins
+            if joins and not joins(scope[earlier.alias]["data"], scope):
+                break
+        else:
+            if self._extend(group, index + 1, binding, scope):
+                return True
+        self._used.difference_update(ids)
+        binding.pop(step.alias, None)
+        scope.pop(step.alias, None)
+        return False
+
+
+def full_place(tx: Transaction, plan: Plan, binding: Binding) -> str | None:
+    """A postset with no room for this fire, counting the fires in flight towards it."""
+    for place, capacity in plan.capacities.items():
+        used = tx.places[place].count
+        for name in tx.arcs.writers[place]:
+            used += (tx.lanes.get(name) or tx.catalog.lanes[name]).in_flight
+        for step in plan.presets.taking:
+            if step.consumes and step.place == place:
+                used -= len(tokens_of(binding.get(step.alias, [])))
+        if used >= capacity:
+            return place
+    return None

@@ -1,0 +1,255 @@
+"""Gives the lanes that have been woken their turns, within one transaction."""
+
+from collections import Counter
+from collections.abc import Iterable
+from heapq import heappop, heappush
+from time import perf_counter
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from workbench.core.plan import Plan
+from workbench.engine import claims, ticks, waiting
+from workbench.engine.binder import Binder, full_place
+from workbench.engine.claims import Claim
+from workbench.engine.recorder import AT_FIRST, Recorder
+from workbench.engine.source import Behind
+from workbench.engine.state import LaneState, Progress
+from workbench.engine.tokens import evict
+from workbench.engine.transaction import Transaction
+from workbench.store import statements
+
+FIRES_PER_LANE = 256
+FIRES_PER_TRANSACTION = 2048
+BYTES_PER_TRANSACTION = 32 * 1024 * 1024
+SECONDS_PER_TURN = 0.025
+CLOCK_SECONDS = 1.0
+PAUSED = "paused"
+
+
+class Host(Protocol):
+    """The process that will perform what is claimed."""
+
+    worker: str
+    active: bool
+    """Whether it fires lanes by itself."""
+
+    def can_run(self, plan: Plan) -> bool: ...
+
+    def claims_ahead(self, plan: Plan) -> int:
+        """How many fires of a SINGLE lane it would queue at once."""
+
+    def can_isolate(self, claimed: list[Claim]) -> bool:
+        """Whether it has room for a fire that may be what keeps killing its workers."""
+
+
+class LaneBroke(Exception):
+    """A turn raised what no fire should. The transaction is spoiled."""
+
+    def __init__(self, lane: str) -> None:
+        self.lane = lane
+
+
+def is_halted(tx: Transaction, lane: LaneState) -> bool:
+    return bool(tx.setting(PAUSED)) and not lane.wiring.pause_exempt
+
+
+def lacks_tokens(tx: Transaction, lane: LaneState) -> bool:
+    for name in lane.wiring.needs:
+        if not (tx.places.get(name) or tx.catalog.places[name]).count:
+            return True
+    return False
+
+
+def is_holding(tx: Transaction, lane: LaneState, plan: Plan) -> bool:
+    """Whether the lane waits for someone to deal with what it has parked."""
+    if not lane.has_parked or plan.inscription.on_park != "hold":
+        return False
+    unsaved = any(mark[1] == lane.id and mark[4] for mark in tx.marks)
+    return unsaved or tx.session.row(statements.any_parked, of_lane=lane.id) is not None
+
+
+class Pump:
+    def __init__(self, tx: Transaction, host: Host, skip: Iterable[str] = ()) -> None:
+        self._tx, self._host, self._skip = tx, host, skip
+        self._queue: list[tuple[bool, int, int, str]] = []
+        self._queued: set[str] = set()
+        self._fired: Counter[str] = Counter()
+        self._fires = 0
+        self.claimed: list[Claim] = []
+        self.later: set[str] = set()
+        """The lanes that have more to do than this transaction had room for."""
+
+    def run(self) -> None:
+        tx = self._tx
+        if tx.rechecks:
+            tx.flush()
+        self._gather()
+        while self._queue:
+            name = heappop(self._queue)[3]
+            self._queued.discard(name)
+            if self._fires >= FIRES_PER_TRANSACTION or tx.bytes_added > BYTES_PER_TRANSACTION:
+                self.later.add(name)
+                continue
+            try:
+                self._turn(tx.lanes[name])
+            except Behind:
+                self.later.add(name)
+            except tx.session.driver_error:
+                raise
+            except Exception as error:
+                raise LaneBroke(name) from error
+            self._gather()
+        evict(tx)
+        tx.flush()
+        self.later |= woken_lanes(tx)
+
+    def _gather(self) -> None:
+        tx = self._tx
+        for name in woken_lanes(tx) - self._queued - self.later:
+            lane = tx.lanes.get(name) or tx.catalog.lanes[name]
+            if (lane.running or lane.waiting) and name not in self._skip:
+                # Readers go first, so that they see a token before another lane consumes it.
+                wiring = lane.wiring
+                heappush(self._queue, (bool(wiring.consumes), -wiring.priority, lane.turn, name))
+                self._queued.add(name)
+
+    def _turn(self, lane: LaneState) -> None:
+        tx = self._tx
+        if lane.removed or lane.wiring.kind == "link":
+            return
+        if lane.hold and lane.hold.until:
+            if lane.hold.since - 1 <= tx.now < lane.hold.until:
+                return
+            lane.hold = replace(lane.hold, until=0)
+        if lane.waiting:
+            self._resume(lane)
+        if not (self._host.active and lane.running) or is_halted(tx, lane):
+            return
+        if not lane.wiring.scheduled and (lacks_tokens(tx, lane) or not lane.wiring.reads):
+            lane.clock_due = 0
+            return
+        plan = tx.plan(lane.id, lane.version)
+        if plan.effect and not self._host.can_run(plan):
+            return
+        if lane.wiring.scheduled:
+            clock_moved = ticks.take_tick(tx, lane, plan)
+            if lane.permit is None:
+                return
+        elif plan.presets.progress == "none":
+            return
+        elif clock_moved := plan.presets.uses_now and not 0 < lane.clock_due - tx.now <= CLOCK_SECONDS:
+            lane.clock_due = tx.now + CLOCK_SECONDS
+        if clock_moved and plan.presets.uses_now:
+            Binder.of(tx, lane, plan).clock_moved()
+        room = self._room(lane, plan)
+        if room > 0 and not is_holding(tx, lane, plan):
+            self._fire(lane, plan, room)
+
+    def _resume(self, lane: LaneState) -> None:
+        tx, host = self._tx, self._host
+        if lane.awaits:
+            waiting.wake_suspended(tx, lane)
+        current = tx.plan(lane.id, lane.version)
+        if lane.working >= _concurrency(lane, current):
+            return
+        may_run = host.active and lane.running and not is_halted(tx, lane)
+        for row in waiting.due_claims(tx, lane, in_order=current.single):
+            progress = claims.progress_of(row)
+            if lane.working >= _concurrency(lane, current) or not (may_run or progress.by):
+                continue
+            suspect = progress.crashes == claims.MAX_CRASHES - 1
+            if host.can_run(tx.plan(lane.id, row[2])) and (
+                not suspect or host.can_isolate(self.claimed)
+            ):
+                self.claimed.append(claims.resume(tx, lane, row, host.worker))
+
+    def _room(self, lane: LaneState, plan: Plan) -> int:
+        allowance = FIRES_PER_LANE - self._fired[lane.id]
+        if allowance <= 0:
+            self.later.add(lane.id)
+            return 0
+        if not plan.single:
+            return min(allowance, _concurrency(lane, plan) - lane.working) if plan.effect else allowance
+        if plan.effect is None:
+            return 0 if lane.in_flight else allowance
+        # One batch at a time, on one worker, is what keeps a SINGLE lane in order.
+        if lane.in_flight > self._fired[lane.id]:
+            return 0
+        ahead = 1 if plan.inscription.on_park == "hold" else self._host.claims_ahead(plan)
+        return min(allowance, ahead - lane.in_flight)
+
+    def _rivals(self, lane: LaneState) -> list[LaneState]:
+        tx = self._tx
+        names = {name for place in lane.wiring.consumes for name in tx.arcs.consumers[place]}
+        others = (tx.lanes.get(name) or tx.catalog.lanes[name] for name in names - {lane.id})
+        return [other for other in others if other.running]
+
+    def _fire(self, lane: LaneState, plan: Plan, room: int) -> None:
+        tx, rivals = self._tx, self._rivals(lane)
+        if any(r.id in self.later and r.wiring.priority > lane.wiring.priority for r in rivals):
+            self.later.add(lane.id)
+            return
+        binder = Binder.of(tx, lane, plan, expect=min([room, *plan.capacities.values()]))
+        if rivals:
+            room = 1
+        recorder = Recorder(tx, lane, plan, leased=False)
+        permit, fired, deadline = lane.permit, 0, perf_counter() + SECONDS_PER_TURN
+        progress = Progress(tick=permit.tick) if permit else AT_FIRST
+        try:
+            for binding in binder.bindings():
+                if plan.capacities and full_place(tx, plan, binding):
+                    break
+                fired += 1
+                if plan.effect is None:
+                    consumed = recorder.evaluate(binding, progress)
+                elif recorder.ends_loop(binding, progress):
+                    consumed = False
+                else:
+                    worker = self._host.worker
+                    self.claimed.append(
+                        claims.claim(tx, lane, recorder, plan, binding, worker, progress)
+                    )
+                    consumed = plan.presets.progress == "consume"
+                if not consumed:
+                    binder.pass_over(binding)
+                    if is_holding(tx, lane, plan):
+                        break
+                if permit:
+                    ticks.spend_permit(lane)
+                    if lane.permit is None:
+                        break
+                if fired == room:
+                    tx.woken.add(lane.id)
+                    break
+                if perf_counter() > deadline or tx.bytes_added > BYTES_PER_TRANSACTION:
+                    self.later.add(lane.id)
+                    break
+            else:
+                lane.permit = None
+        finally:
+            recorder.close()
+            self._fired[lane.id] += fired
+            self._fires += fired
+            if fired:
+                lane.turn = tx.last_event + tx.last_attempt
+
+
+def _concurrency(lane: LaneState, plan: Plan) -> int:
+    limit = 1 if plan.single else plan.inscription.concurrency
+    return min(limit, int(lane.throttle)) if lane.throttle else limit
+
+
+def woken_lanes(tx: Transaction) -> set[str]:
+    """The lanes that the changes since the last call may concern."""
+    woken, tx.woken = tx.woken, set()
+    if tx.stirred or tx.drained:
+        arcs = tx.arcs
+        for place in tx.stirred:
+            woken.update(arcs.readers.get(place, ()))
+        for place in tx.drained:
+            woken.update(arcs.limited.get(place, ()))
+            if place in arcs.on_removal:
+                woken.update(arcs.readers[place])
+        tx.stirred, tx.drained = set(), set()
+    return woken

@@ -1,0 +1,1 @@
+"""Schema, statements and connections. The store knows no rule of the net."""

@@ -1,0 +1,84 @@
+"""One database connection, running compiled statements on the driver itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import ClauseElement, Dialect, Table
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from workbench.core.values import encode
+from workbench.errors import StorageError
+
+Row = tuple[Any, ...]
+OnConflict = Literal["fail", "ignore", "replace"]
+Compiled = WeakKeyDictionary[ClauseElement, tuple[str, dict[str, Any]]]
+
+
+class Session(ABC):
+    """Used by one thread at a time."""
+
+    dialect: Dialect
+    driver_error: type[Exception]
+    compiled: Compiled
+
+    def sql(self, statement: ClauseElement, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """The statement's text, and all its parameters. A list travels as JSON."""
+        known = self.compiled.get(statement)
+        if known is None:
+            compiler = statement.compile(dialect=self.dialect)
+            assert isinstance(compiler, SQLCompiler)
+            fixed = {
+                name: bind.value for bind, name in compiler.bind_names.items() if not bind.required
+            }
+            known = self.compiled[statement] = (compiler.string, fixed)
+        for name, value in given.items():
+            if type(value) is list:
+                given[name] = encode(value)
+        return known[0], known[1] | given
+
+    @abstractmethod
+    def rows(self, statement: ClauseElement, **given: Any) -> list[Row]: ...
+
+    def row(self, statement: ClauseElement, **given: Any) -> Row | None:
+        return next(iter(self.rows(statement, **given)), None)
+
+    def column(self, statement: ClauseElement, **given: Any) -> list[Any]:
+        return [row[0] for row in self.rows(statement, **given)]
+
+    @abstractmethod
+    def run(self, statement: ClauseElement, **given: Any) -> None: ...
+
+    @abstractmethod
+    def insert(self, table: Table, rows: Sequence[Row], on_conflict: OnConflict = "fail") -> None:
+        """Rows give the table's first columns, in order."""
+
+    @abstractmethod
+    def begin(self, *, write: bool) -> tuple[Row, float]:
+        """Start a snapshot, or take the model's write lock. Gives the head row and the time."""
+
+    @abstractmethod
+    def commit(self) -> None: ...
+
+    @abstractmethod
+    def rollback(self) -> None:
+        """End the transaction, if there is one. Never raises."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def explain(self, error: Exception) -> StorageError:
+        """The driver's error, as the cause and the next step."""
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[tuple[Row, float]]:
+        """Whatever was not committed by the end is rolled back."""
+        try:
+            yield self.begin(write=write)
+        except self.driver_error as error:
+            raise self.explain(error) from error
+        finally:
+            self.rollback()

@@ -1,0 +1,189 @@
+"""Every statement that has a fixed shape. A session compiles each of them once."""
+
+from typing import Any
+
+from sqlalchemy import Boolean, ClauseElement, ColumnElement, Table, and_, bindparam, delete, func, select, tuple_, update
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from workbench.store.schema import (
+    accepted,
+    agenda,
+    answers,
+    blobs,
+    claims,
+    events,
+    head,
+    inscriptions,
+    lanes,
+    marks,
+    places,
+    requests,
+    settings,
+    spend,
+    tokens,
+    versions,
+    workers,
+)
+
+Statement = ClauseElement
+
+
+class Among(ColumnElement[bool]):
+    """`column IN list`, with the list as one JSON parameter, so that the SQL text never varies."""
+
+    type = Boolean()
+    inherit_cache = False
+    _is_implicitly_boolean = True
+
+    def __init__(self, column: ColumnElement[Any], name: str) -> None:
+        self.column, self.values = column, bindparam(name)
+
+
+@compiles(Among, "sqlite")
+def _among_on_sqlite(among: Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in (among.column, among.values))
+    return f"{column} IN (SELECT value FROM json_each({values}))"
+
+
+@compiles(Among, "postgresql")
+def _among_on_postgres(among: Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in (among.column, among.values))
+    kind = "bigint" if among.column.type.python_type is int else "text"
+    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text({values}::json)::{kind}))"
+
+
+def _is(table: Table, *names: str) -> ColumnElement[bool]:
+    # A parameter of an UPDATE cannot share its name with a column, hence the prefix.
+    return and_(*(table.c[name] == bindparam(f"of_{name}") for name in names))
+
+
+def _set(*names: str) -> dict[str, Any]:
+    return {name: bindparam(name) for name in names}
+
+
+EVENT_COLUMNS = [column for column in events.c if column.name != "format"]
+
+read_head = select(*head.c[1:])
+read_tick = select(head.c.tick)
+write_head = update(head).values(_set("tick", "last_event", "last_version", "last_attempt"))
+write_file = update(head).values(_set("file"))
+
+changed_places, changed_lanes, changed_settings = (
+    select(table.c.id, table.c.state).where(table.c.touched > bindparam("tick"))
+    for table in (places, lanes, settings)
+)
+
+read_inscription = select(inscriptions.c.document).where(_is(inscriptions, "lane", "version"))
+lane_inscriptions = (
+    select(inscriptions).where(_is(inscriptions, "lane")).order_by(inscriptions.c.version)
+)
+
+events_after = (
+    select(*EVENT_COLUMNS)
+    .where(events.c.id > bindparam("after"))
+    .order_by(events.c.id)
+    .limit(bindparam("limit"))
+)
+read_events = select(*EVENT_COLUMNS).where(Among(events.c.id, "ids")).order_by(events.c.id)
+read_versions = select(versions).where(Among(versions.c.seq, "seqs"))
+read_blob = select(blobs.c.content).where(_is(blobs, "digest"))
+known_blobs = select(blobs.c.digest).where(Among(blobs.c.digest, "digests"))
+
+# Rows of waiting tokens: a version, whether it is claimed, and the asking lane's mark on it.
+_marked = and_(marks.c.token == tokens.c.id, marks.c.lane == bindparam("of_lane"))
+_with_version = versions.c.seq == tokens.c.seq
+_waiting = select(versions, tokens.c.claimed, marks.c.kind).select_from(
+    tokens.join(versions, _with_version).outerjoin(marks, _marked)
+)
+tokens_after = (
+    _waiting.where(_is(tokens, "place"), tokens.c.id > bindparam("after"))
+    .order_by(tokens.c.id)
+    .limit(bindparam("limit"))
+)
+read_tokens = _waiting.where(_is(tokens, "place"), Among(tokens.c.id, "ids")).order_by(tokens.c.id)
+live_versions = select(tokens.c.seq).where(_is(tokens, "place"), Among(tokens.c.id, "ids"))
+evictable_tokens = (
+    select(tokens.c.id, tokens.c.seq)
+    .where(
+        _is(tokens, "place"),
+        tokens.c.claimed == 0,
+        ~select(marks.c.token).where(marks.c.token == tokens.c.id, marks.c.kind != "seen").exists(),
+    )
+    .order_by(tokens.c.id)
+    .limit(bindparam("limit"))
+)
+delete_tokens = delete(tokens).where(_is(tokens, "place"), Among(tokens.c.id, "ids"))
+claim_tokens = (
+    update(tokens).where(_is(tokens, "place"), Among(tokens.c.id, "ids")).values(_set("claimed"))
+)
+
+read_claims = select(claims).where(Among(claims.c.attempt, "attempts"))
+all_claims = select(claims).order_by(claims.c.attempt)
+waiting_claims = select(claims).where(_is(claims, "lane"), claims.c.worker == "")
+claims_of_worker = select(claims).where(_is(claims, "worker")).order_by(claims.c.attempt)
+end_claims = delete(claims).where(Among(claims.c.attempt, "attempts"))
+take_claims = end_claims.returning(claims.c.attempt)
+wake_claim = update(claims).where(_is(claims, "attempt")).values(_set("progress", "wake_at"))
+held_attempts = select(claims.c.attempt).where(Among(claims.c.attempt, "attempts"))
+save_progress = update(claims).where(_is(claims, "attempt")).values(_set("progress"))
+
+_is_parked = marks.c.kind < "seen"  # "parked" and its variants, as a range for the index
+_parked = and_(_is(marks, "lane"), _is_parked)
+parked_marks = (
+    select(marks.c.token, marks.c.place, marks.c.kind, marks.c.event)
+    .where(_parked)
+    .order_by(marks.c.token)
+)
+any_parked = select(marks.c.token).where(_parked).limit(1)
+parked_counts = (
+    select(marks.c.lane, func.count())
+    .where(Among(marks.c.lane, "lanes"), _is_parked)
+    .group_by(marks.c.lane)
+)
+marks_on = select(marks).where(Among(marks.c.token, "ids"))
+unmark_tokens = delete(marks).where(Among(marks.c.token, "ids"))
+unmark_for_lane = delete(marks).where(_is(marks, "lane"), Among(marks.c.token, "ids"))
+unmark_lane = delete(marks).where(_is(marks, "lane"))
+
+_shelf = _is(agenda, "lane", "alias", "shelf")
+shelved_tokens = select(agenda.c.token).where(_shelf).limit(bindparam("limit"))
+shelved_under = select(agenda.c.token).where(_shelf, Among(agenda.c.key, "keys"))
+shelved_in_order = (
+    select(agenda.c.rank, agenda.c.token, versions, tokens.c.claimed, marks.c.kind)
+    .select_from(
+        agenda.outerjoin(tokens, and_(_is(tokens, "place"), tokens.c.id == agenda.c.token))
+        .outerjoin(versions, _with_version)
+        .outerjoin(marks, _marked)
+    )
+    .where(
+        _shelf,
+        _is(agenda, "key"),
+        tuple_(agenda.c.rank, agenda.c.token) > tuple_(bindparam("rank"), bindparam("after")),
+    )
+    .order_by(agenda.c.rank, agenda.c.token)
+    .limit(bindparam("limit"))
+)
+unshelve_tokens = delete(agenda).where(Among(agenda.c.token, "ids"))
+unshelve_for_alias = delete(agenda).where(_is(agenda, "lane", "alias"), Among(agenda.c.token, "ids"))
+clear_alias = delete(agenda).where(_is(agenda, "lane", "alias"))
+clear_agenda = delete(agenda).where(_is(agenda, "lane"))
+
+_keys = and_(_is(accepted, "place", "field"), Among(accepted.c.value, "values"))
+accepted_keys = select(accepted.c.value).where(_keys)
+forget_keys = delete(accepted).where(_keys)
+forget_place_keys = delete(accepted).where(_is(accepted, "place"))
+versions_in_place = (
+    select(versions)
+    .where(_is(versions, "place"), versions.c.seq > bindparam("after"))
+    .order_by(versions.c.seq)
+    .limit(bindparam("limit"))
+)
+
+read_spend = select(spend.c.usd, spend.c.tokens).where(_is(spend, "day", "scope"))
+read_answer = select(answers.c.result).where(_is(answers, "request"))
+forget_answer = delete(answers).where(_is(answers, "request"))
+read_request = select(requests.c.fingerprint, requests.c.result).where(_is(requests, "key"))
+
+all_workers = select(workers)
+forget_worker = delete(workers).where(_is(workers, "id"))
