@@ -7,12 +7,13 @@ import msgspec
 from msgspec.structs import replace
 from pydantic import Field, model_validator
 
-from workbench.core.inscription import EmitRule, Inscription
+from workbench.core.inscription import Inscription
 from workbench.core.outcome import Fault, Outage, Result
+from workbench.core.routing import CONDITION, ERROR, Router, Rule
 from workbench.core.spec import Spec, parse_spec
 from workbench.errors import Invalid
 from workbench.kinds.protocol import Action, Fire, Resources
-from workbench.language import Text, compile_text
+from workbench.language import Text, compile_template, compile_text
 from workbench.llm.answer import MAX_REPAIRS, AnswerSchema, BadAnswer, Check, Expectation
 from workbench.llm.choice import Choice
 from workbench.llm.exchange import LLM, Message, Reply, Request
@@ -21,7 +22,7 @@ from workbench.llm.reading import excerpt, without_reasoning
 _KEPT_OF_A_BAD_REPLY = 2000
 
 _LONE_PATH = re.compile(r"@(\w+\.data\b[\w.\[\]]*)")
-_JSON_SOURCE = re.compile(r"@(response|result)\.(?!(text|raw|meta)\b)")
+_VIEWS_OF_TEXT = ("text", "raw", "meta")
 
 
 class LlmSpec(Spec):
@@ -63,27 +64,30 @@ class LlmAction(Action):
         super().__init__(inscription)
         subject = f"Lane {inscription.id!r}, action"
         spec = self._spec = parse_spec(LlmSpec, inscription.action, subject)
+        needs_json = _needs_json(inscription)
         try:
             self._choice = Choice(spec.model, spec.tier, spec.group)
             self._prompt = self._compile(spec.template)
             self._system = self._compile(spec.system)
             self._expectation = Expectation(
                 _checks(spec),
-                needs_json=any(map(_reads_json, inscription.emit or ())),
+                needs_json=needs_json,
                 asks_for_json="json" in f"{spec.template} {spec.system}".lower(),
             )
         except Invalid as error:
             raise Invalid(f"{subject}: {error}", **error.facts) from None
 
     def _compile(self, template: str) -> Text:
-        presets = self.inscription.presets
-        text = compile_text(template, [*presets, "credentials"], missing=self.inscription.missing)
-        if "credentials" in text.references and "credentials" not in presets:
-            raise Invalid(
-                "a prompt cannot use ${credentials...}, because the LLM would see the secret. "
-                "Use it in an http or command lane."
-            )
-        return text
+        aliases = self.inscription.presets
+        try:
+            return compile_text(template, aliases, missing=self.inscription.missing)
+        except Invalid as error:
+            if not template.startswith("credentials.", error.facts.get("position", 0)):
+                raise
+        raise Invalid(
+            "a prompt cannot use ${credentials...}, because the LLM would see the secret. "
+            "Use it in an http or command lane."
+        )
 
     def lacks(self, resources: Resources) -> Outage | None:
         try:
@@ -148,12 +152,22 @@ def _checks(spec: LlmSpec) -> list[Check]:
     return checks
 
 
-def _reads_json(rule: EmitRule) -> bool:
-    if rule.when == "error":
-        return False
+def _needs_json(inscription: Inscription) -> bool:
+    """Whether an emit rule would find nothing to read in a plain text."""
+    rules = Router(inscription).rules
+    return any(_reads_json(rule, inscription) for rule in rules if rule.when != ERROR)
+
+
+def _reads_json(rule: Rule, inscription: Inscription) -> bool:
     if rule.source in (None, "@response", "@result"):
-        return rule.fan_out or rule.when not in (None, "success", "otherwise")
-    return isinstance(rule.source, str) and bool(_JSON_SOURCE.match(rule.source))
+        return rule.fan_out or rule.when == CONDITION
+    if isinstance(rule.source, str) and rule.source.startswith("@"):
+        root, _, path = rule.source[1:].partition(".")
+        view = path.partition(".")[0]
+        reads_input = root in inscription.presets and view == "data"
+        return root in ("response", "result") and not reads_input and view not in _VIEWS_OF_TEXT
+    paths = compile_template(rule.source, [*inscription.presets, "response"]).paths
+    return any(path[0] == "response" and path[1:] not in ((), ("text",)) for path in paths)
 
 
 def _repair(request: Request, text: str, bad: BadAnswer) -> Request:
@@ -165,11 +179,10 @@ def _repair(request: Request, text: str, bad: BadAnswer) -> Request:
 
 def _require_whole_answer(reply: Reply, llm: LLM, request: Request) -> None:
     if reply.ending == "max_tokens":
-        limit = request.max_tokens
         code = "cut_off"
         problem = (
-            f"was cut off at {limit:,} tokens. Raise the action's maxTokens, to {limit * 2} "
-            "for example, or ask for less"
+            f"was cut off at maxTokens ({request.max_tokens:,}). "
+            'Raise "maxTokens" in the lane\'s action, or ask for less'
         )
     elif reply.ending == "context_window":
         code, problem = "cut_off", "ran out of context. Shorten the prompt or choose a larger LLM"
