@@ -1,6 +1,6 @@
 """The one way in to a model, local or remote."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypedDict
 
 
@@ -11,14 +11,26 @@ class FeedPage(TypedDict):
 
 class Connection(Protocol):
     name: str
-    closed: bool
+
+    @property
+    def closed(self) -> bool: ...
 
     def call(
-        self, operation: str, arguments: Mapping[str, Any] | None = None, *, key: str | None = None
+        self,
+        operation: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        key: str | None = None,
+        progress: Callable[[int], None] | None = None,
     ) -> Any:
-        """Run an operation. Repeating a write with the same `key` returns its first result."""
+        """Run an operation. Repeating a write with the same `key` returns its first result.
 
-    def follow(self, cursor: str | None = None, *, timeout: float = 0, limit: int = 500) -> FeedPage:
+        A long operation may tell `progress` how many items it has done.
+        """
+
+    def follow(
+        self, cursor: str | None = None, *, timeout: float = 0, limit: int = 500
+    ) -> FeedPage:
         """The events after `cursor`, waiting up to `timeout` seconds for one.
 
         With no cursor it returns at once, with no events and the cursor of the present.

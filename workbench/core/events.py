@@ -45,6 +45,8 @@ class Event(NamedTuple):
     lane: str
     version: int
     place: str
+    token: int
+    """The id of the token that it is about; for a fire, of its first input."""
     inputs: str
     """JSON: alias to a seq, or to a list of them. They leave their places, but for `kept`."""
     output: int

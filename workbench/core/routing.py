@@ -113,7 +113,9 @@ class Router:
     def _compile(self, rule: EmitRule, conditional: bool) -> Rule:
         presets, postsets = self._inscription.presets, self._inscription.postsets
         if rule.to is not None and rule.to not in postsets:
-            raise Invalid(f"an emit rule names the postset {rule.to!r}. {suggest(rule.to, postsets)}")
+            raise Invalid(
+                f"an emit rule names the postset {rule.to!r}. {suggest(rule.to, postsets)}"
+            )
         if rule.merge is not None and rule.merge not in presets:
             raise Invalid(f"'merge' names the alias {rule.merge!r}. {suggest(rule.merge, presets)}")
         when, holds = (rule.when or "").strip().lower(), None
@@ -121,7 +123,7 @@ class Router:
             if when.isidentifier() and (word := _misspelt(when)):
                 raise Invalid(
                     f"'when' is {rule.when!r}. Did you mean {word!r}? To test a field of that "
-                    f"name, write \"{rule.when} == true\"."
+                    f'name, write "{rule.when} == true".'
                 )
             condition = compile_condition(rule.when or "", presets)
             self.uses_meta |= condition.uses_meta

@@ -88,7 +88,9 @@ def _nests_too_deep(raw: bytes) -> bool:
 
 
 def _too_deep() -> Invalid:
-    return Invalid(f"A token nests at most {MAX_DEPTH} deep, and cannot contain itself. Flatten it.")
+    return Invalid(
+        f"A token nests at most {MAX_DEPTH} deep, and cannot contain itself. Flatten it."
+    )
 
 
 def iso(seconds: float) -> str:

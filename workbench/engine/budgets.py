@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from workbench.core.outcome import Outage, Usage
+from workbench.core.outcome import Fault, Outage, Usage
 from workbench.engine.transaction import Transaction
 from workbench.store import schema, statements
 
@@ -88,3 +88,19 @@ def _spent_outage(
         f"{wanted:,.7g}. Wait for midnight UTC, or raise it: set_budget({name}=...{argument})."
     )
     return Outage("budget", message, min(DAY_SECONDS - tx.now % DAY_SECONDS, 30))
+
+
+def check_fire(budgets: dict[str, Any] | None, lane: str, so_far: Usage, next_call: Usage) -> None:
+    """Refuse a call that could take one fire past its own budget."""
+    cap = limits_of(budgets, MODEL) | limits_of(budgets, lane_scope(lane))
+    worst = so_far + next_call
+    for name, amount in (
+        ("usd_per_fire", worst.cost_usd or 0.0),
+        ("tokens_per_fire", worst.tokens),
+    ):
+        if name in cap and amount > cap[name]:
+            raise Fault(
+                "fire_budget",
+                f"The next LLM call could bring this fire to {amount:,.7g}, past {name}="
+                f"{cap[name]:,.10g}. Lower the action's 'maxTokens', or raise it with set_budget().",
+            )

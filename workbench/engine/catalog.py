@@ -26,7 +26,9 @@ class Plans:
     def get(self, session: Session, lane: str, version: int) -> Plan:
         plan = self.compiled.get((lane, version))
         if plan is None:
-            [document] = session.column(statements.read_inscription, of_lane=lane, of_version=version)
+            [document] = session.column(
+                statements.read_inscription, of_lane=lane, of_version=version
+            )
             plan = self.compiled[lane, version] = Plan(decode(document), version, self.kinds)
         return plan
 

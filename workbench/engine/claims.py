@@ -104,7 +104,9 @@ def claim(
             tx.lease(token)
     else:
         mark_seen(tx, plan, own)
-    return _begin(tx, lane, Claim(0, plan, binding, tx.now, recorder.inputs(binding), progress), worker)
+    return _begin(
+        tx, lane, Claim(0, plan, binding, tx.now, recorder.inputs(binding), progress), worker
+    )
 
 
 def resume(tx: Transaction, lane: LaneState, row: Row, worker: str) -> Claim:
@@ -194,7 +196,12 @@ class _Setback:
     """An attempt that ended without a result."""
 
     def __init__(
-        self, tx: Transaction, lane: LaneState, recorder: Recorder, report: Report, progress: Progress
+        self,
+        tx: Transaction,
+        lane: LaneState,
+        recorder: Recorder,
+        report: Report,
+        progress: Progress,
     ) -> None:
         self._tx, self._lane, self._recorder, self._report = tx, lane, recorder, report
         self._claim, self._plan, self._progress = report.claim, report.claim.plan, progress
@@ -305,6 +312,7 @@ class _Setback:
             lane=plan.id,
             version=plan.version,
             place=plan.presets.first.place if plan.presets.first else "",
+            token=next((token.id for token in self._recorder.own_tokens(claim.binding)), 0),
             inputs=decode(claim.inputs),
             duration=self._report.duration,
             detail=detail,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from heapq import heappop, heappush
 from time import perf_counter
 from typing import Protocol
@@ -39,6 +40,9 @@ class Host(Protocol):
     def claims_ahead(self, plan: Plan) -> int:
         """How many fires of a SINGLE lane it would queue at once."""
 
+    def announce(self, tx: Transaction) -> None:
+        """Make itself known before an inactive host claims, or it would be taken for dead."""
+
     def can_isolate(self, claimed: list[Claim]) -> bool:
         """Whether it has room for a fire that may be what keeps killing its workers."""
 
@@ -75,8 +79,8 @@ class Pump:
         self._queue: list[tuple[bool, int, int, str]] = []
         self._queued: set[str] = set()
         self._fired: Counter[str] = Counter()
+        self._claimed: Counter[str] = Counter()
         self._fires = 0
-        self.claimed: list[Claim] = []
         self.later: set[str] = set()
         """The lanes that have more to do than this transaction had room for."""
 
@@ -103,6 +107,14 @@ class Pump:
         evict(tx)
         tx.flush()
         self.later |= woken_lanes(tx)
+
+    def take_one(self, lane: LaneState) -> None:
+        """One turn of one lane, with room for a single fire."""
+        self._tx.flush()
+        self._fired[lane.id] = FIRES_PER_LANE - 1
+        with suppress(Behind):
+            self._turn(lane)
+        self._tx.flush()
 
     def _gather(self) -> None:
         tx = self._tx
@@ -138,7 +150,10 @@ class Pump:
                 return
         elif plan.presets.progress == "none":
             return
-        elif clock_moved := plan.presets.uses_now and not 0 < lane.clock_due - tx.now <= CLOCK_SECONDS:
+        elif (
+            clock_moved := plan.presets.uses_now
+            and not 0 < lane.clock_due - tx.now <= CLOCK_SECONDS
+        ):
             lane.clock_due = tx.now + CLOCK_SECONDS
         if clock_moved and plan.presets.uses_now:
             Binder.of(tx, lane, plan).clock_moved()
@@ -160,9 +175,11 @@ class Pump:
                 continue
             suspect = progress.crashes == claims.MAX_CRASHES - 1
             if host.can_run(tx.plan(lane.id, row[2])) and (
-                not suspect or host.can_isolate(self.claimed)
+                not suspect or host.can_isolate(tx.claimed)
             ):
-                self.claimed.append(claims.resume(tx, lane, row, host.worker))
+                if not host.active:
+                    host.announce(tx)
+                tx.claimed.append(claims.resume(tx, lane, row, host.worker))
 
     def _room(self, lane: LaneState, plan: Plan) -> int:
         allowance = FIRES_PER_LANE - self._fired[lane.id]
@@ -170,11 +187,15 @@ class Pump:
             self.later.add(lane.id)
             return 0
         if not plan.single:
-            return min(allowance, _concurrency(lane, plan) - lane.working) if plan.effect else allowance
+            return (
+                min(allowance, _concurrency(lane, plan) - lane.working)
+                if plan.effect
+                else allowance
+            )
         if plan.effect is None:
             return 0 if lane.in_flight else allowance
         # One batch at a time, on one worker, is what keeps a SINGLE lane in order.
-        if lane.in_flight > self._fired[lane.id]:
+        if lane.in_flight > self._claimed[lane.id]:
             return 0
         ahead = 1 if plan.inscription.on_park == "hold" else self._host.claims_ahead(plan)
         return min(allowance, ahead - lane.in_flight)
@@ -207,9 +228,10 @@ class Pump:
                     consumed = False
                 else:
                     worker = self._host.worker
-                    self.claimed.append(
+                    tx.claimed.append(
                         claims.claim(tx, lane, recorder, plan, binding, worker, progress)
                     )
+                    self._claimed[lane.id] += 1
                     consumed = plan.presets.progress == "consume"
                 if not consumed:
                     binder.pass_over(binding)

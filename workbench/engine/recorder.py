@@ -89,7 +89,9 @@ class Recorder:
             return False
         return self._succeed(binding, own, visits, scope, result, 0.0, progress)
 
-    def succeed(self, binding: Binding, result: Result, duration: float, progress: Progress) -> None:
+    def succeed(
+        self, binding: Binding, result: Result, duration: float, progress: Progress
+    ) -> None:
         own, plan = self.own_tokens(binding), self._plan
         scope = plan.scope(binding, self._tx.now)
         visits = self._visits(own, progress)[0]
@@ -184,7 +186,9 @@ class Recorder:
             # The newer version would have freed them, had they been parked in time.
             forget_seen(tx, self._lane, own)
             return []
-        tx.marks += [(token.id, self._plan.id, token.place, kind, tx.last_event + 1) for token in own]
+        tx.marks += [
+            (token.id, self._plan.id, token.place, kind, tx.last_event + 1) for token in own
+        ]
         self._lane.has_parked = True
         return [token.seq for token in own]
 
@@ -241,6 +245,7 @@ class Recorder:
                 self._plan.id,
                 self._plan.version,
                 self._place,
+                own[0].id if own else 0,
                 self.inputs(binding),
                 first if outputs else 0,
                 outputs,

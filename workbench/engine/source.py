@@ -278,7 +278,11 @@ class Source:
                     continue
                 self._loaded.append(token_id)
                 row = tuple(rest)
-                if row[0] and self._is_free(row) and self._accepts(token := read_token(session, row)):
+                if (
+                    row[0]
+                    and self._is_free(row)
+                    and self._accepts(token := read_token(session, row))
+                ):
                     yield rank, token_id, token
                 else:
                     self._unshelved.add(token_id)

@@ -128,6 +128,7 @@ class LaneState(Struct, omit_defaults=True):
     throttle: float = 0
     """Fires at once while an outage or a rate limit wears off; 0 for no limit."""
     has_parked: bool = False
+    previewed: bool = False
     recent: int = 0
     """The last fires as bits, newest lowest, set for a failure."""
     last_error: str = ""

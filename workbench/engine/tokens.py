@@ -1,5 +1,6 @@
 """Changes to places and their tokens that no fire makes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -85,7 +86,7 @@ def put(
             correlation = correlation_of(data) if "_correlationId" in data else ""
             token = tx.keep(0, 1, name, actor, correlation, "", extra, text, data)
             tx.add(token)
-            tx.record(events.TOKEN_ADDED, actor, place=name, output=token.seq)
+            tx.record(events.TOKEN_ADDED, actor, place=name, token=token.id, output=token.seq)
             ids.append(token.id)
         if progress:
             progress(start + len(chunk))
@@ -122,7 +123,9 @@ def _unseen(
 
 
 def known_keys(tx: Transaction, place: str, field: str, keys: list[str]) -> set[str]:
-    stored = tx.session.column(statements.accepted_keys, of_place=place, of_field=field, values=keys)
+    stored = tx.session.column(
+        statements.accepted_keys, of_place=place, of_field=field, values=keys
+    )
     return {*stored, *(key for key in keys if (place, field, key) in tx.keys)}
 
 
@@ -145,12 +148,19 @@ def remember_keys(tx: Transaction, name: str, field: str) -> None:
         after = rows[-1][0]
 
 
-def scan(session: Session, place: str, after: int = 0) -> Iterator[tuple[Token, bool]]:
-    """The tokens of a place, oldest first, and whether each is claimed."""
-    limit = 16
-    while rows := session.rows(
-        statements.tokens_after, of_lane="", of_place=place, after=after, limit=limit
-    ):
+def scan(
+    session: Session, place: str, after: int = 0, needles: Sequence[str] = ()
+) -> Iterator[tuple[Token, bool]]:
+    """The tokens of a place, oldest first, and whether each is claimed.
+
+    Those that hold none of the `needles` as a string may be left out.
+    """
+    limit, given = 16, {"of_lane": "", "of_place": place}
+    statement = statements.tokens_after
+    if needles:
+        statement = statements.tokens_containing
+        given["needle"] = re.sub(r"[%_!]", r"!\g<0>", encode(max(needles, key=len))[:200])
+    while rows := session.rows(statement, after=after, limit=limit, **given):
         for row in rows:
             yield read_token(session, row), bool(row[11])
         if len(rows) < limit:
@@ -191,7 +201,9 @@ def update(tx: Transaction, changes: list[tuple[Token, Data]], actor: str) -> No
     """The caller has flushed, and has checked that none of the tokens is claimed."""
     ids = [token.id for token, _ in changes]
     # An effect that may have happened must not be repeated just because its input was edited.
-    held = [mark for mark in tx.session.rows(statements.marks_on, ids=ids) if mark[3] == PARKED_UNKNOWN]
+    held = [
+        mark for mark in tx.session.rows(statements.marks_on, ids=ids) if mark[3] == PARKED_UNKNOWN
+    ]
     holders = defaultdict(list)
     for mark in held:
         holders[mark[0]].append(mark[1])
@@ -204,6 +216,7 @@ def update(tx: Transaction, changes: list[tuple[Token, Data]], actor: str) -> No
             events.TOKEN_UPDATED,
             actor,
             place=old.place,
+            token=old.id,
             inputs={"token": old.seq},
             output=new.seq,
             detail={"still_parked": holders[old.id]} if old.id in holders else None,
@@ -213,7 +226,7 @@ def update(tx: Transaction, changes: list[tuple[Token, Data]], actor: str) -> No
 
 def delete(tx: Transaction, place: str, token_id: int, seq: int, actor: str, kind: str) -> None:
     tx.remove(place, token_id, seq)
-    tx.record(kind, actor, place=place, inputs={"token": seq})
+    tx.record(kind, actor, place=place, token=token_id, inputs={"token": seq})
 
 
 def evict(tx: Transaction) -> None:

@@ -58,6 +58,9 @@ class Transaction:
         self.last_event: int = head[3]
         self.last_version: int = head[4]
         self.last_attempt: int = head[5]
+        self.attempts_before = self.last_attempt
+        self.claimed: list[Any] = []
+        """The claims to perform once this has committed."""
         self._counters = head[3:]
         self.places = _Copies(catalog.places)
         self.lanes = _Copies(catalog.lanes)
@@ -138,6 +141,7 @@ class Transaction:
         lane: str = "",
         version: int = 0,
         place: str = "",
+        token: int = 0,
         inputs: Any = None,
         output: int = 0,
         duration: float = 0.0,
@@ -145,7 +149,7 @@ class Transaction:
     ) -> int:
         self.last_event += 1
         bound, details = encode(inputs) if inputs else "", encode(detail) if detail else ""
-        about = (self.last_event, self.now, kind, actor, lane, version, place)
+        about = (self.last_event, self.now, kind, actor, lane, version, place, token)
         self.events.append((*about, bound, output, 1 if output else 0, 0, duration, details))
         return self.last_event
 

@@ -94,6 +94,10 @@ class Writer:
         if not self._signal.is_set():
             self._signal.set()
 
+    def report_all(self, reports: list[Report]) -> None:
+        self._reports.extend(reports)
+        self._signal.set()
+
     def wake(self, *lanes: str) -> None:
         self._wakeups.extend(lanes)
         self._signal.set()
@@ -233,7 +237,7 @@ class Writer:
         for lane in self._rung.keys() & tx.lanes.keys():
             if self._rung[lane] > now:  # rung early, by the database's clock
                 del self._rung[lane]
-        dispatcher.committed(pump.claimed, reports)
+        dispatcher.committed(tx.claimed, reports)
         for job, result in zip(jobs, results, strict=True):
             job.future.set_result(result)
         if self.failure:

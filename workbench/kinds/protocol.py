@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from workbench.core.inscription import Inscription
 from workbench.core.outcome import Outage, Result, Usage
+from workbench.core.tokens import Binding
 
 T = TypeVar("T")
 
@@ -31,6 +32,7 @@ class Fire(Protocol):
     """One attempt at one fire."""
 
     resources: Resources
+    binding: Binding
     scope: dict[str, Any]
     """The bound tokens, as templates read them."""
     idempotency_key: str

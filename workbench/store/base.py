@@ -6,6 +6,9 @@ from pathlib import Path
 
 from workbench.store.session import Session
 
+COPY = "copy of "
+"""Put before the file identity that a backup holds, so that it never passes for the original."""
+
 
 class Store(ABC):
     name: str

@@ -2,7 +2,18 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    literal_column,
+)
 
 REVISION = "0001"
 
@@ -67,6 +78,7 @@ events = _table(
     lane=Name,
     version=Number,
     place=Name,
+    token=Number,
     inputs=Text,
     output=Number,
     outputs=Number,
@@ -92,6 +104,8 @@ versions = _table(
     extra=Text,
     data=Text,
 )
+_revised = versions.c.version > literal_column("1")
+Index("later_versions", versions.c.token, sqlite_where=_revised, postgresql_where=_revised)
 blobs = _table("blobs", "digest", digest=Name, content=Text)
 
 # The marking.
@@ -134,6 +148,7 @@ Index("agenda_by_token", agenda.c.token, agenda.c.lane, agenda.c.alias)
 accepted = _table("accepted", "place", "field", "value", place=Name, field=Name, value=Name)
 
 spend = _table("spend", "day", "scope", day=Number, scope=Name, usd=Double, tokens=Number)
-answers = _table("answers", "request", request=Name, result=Text)
+# What previews have bought.
+answers = _table("answers", "lane", "request", lane=Name, request=Name, result=Text)
 requests = _table("requests", "key", key=Name, at=Double, fingerprint=Text, result=Text)
 workers = _table("workers", "id", id=Name, heartbeat=Double, state=Text)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import ClauseElement, Dialect, Table
+from sqlalchemy import ClauseElement, Dialect, Select, Table
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from workbench.core.values import encode
@@ -47,6 +47,11 @@ class Session(ABC):
 
     def column(self, statement: ClauseElement, **given: Any) -> list[Any]:
         return [row[0] for row in self.rows(statement, **given)]
+
+    def columns(self, statement: "Select[*Row]", **given: Any) -> dict[str, list[Any]]:
+        rows = self.rows(statement, **given)
+        names = statement.selected_columns.keys()
+        return {name: [row[i] for row in rows] for i, name in enumerate(names)}
 
     @abstractmethod
     def run(self, statement: ClauseElement, **given: Any) -> None: ...

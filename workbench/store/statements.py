@@ -2,7 +2,20 @@
 
 from typing import Any
 
-from sqlalchemy import Boolean, ClauseElement, ColumnElement, Table, and_, bindparam, delete, func, select, tuple_, update
+from sqlalchemy import (
+    Boolean,
+    ClauseElement,
+    ColumnElement,
+    Table,
+    and_,
+    bindparam,
+    delete,
+    func,
+    literal_column,
+    select,
+    tuple_,
+    update,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
@@ -87,6 +100,18 @@ events_after = (
 )
 read_events = select(*EVENT_COLUMNS).where(Among(events.c.id, "ids")).order_by(events.c.id)
 read_versions = select(versions).where(Among(versions.c.seq, "seqs"))
+later_versions = select(versions.c.seq).where(
+    _is(versions, "token"), versions.c.version > literal_column("1")
+)
+fires_of_lane = (
+    select(*EVENT_COLUMNS)
+    .where(_is(events, "lane"), events.c.type.like("fire.%"), events.c.type != "fire.suspended")
+    .order_by(events.c.id)
+)
+marking = select(
+    tokens.c.place, tokens.c.id, tokens.c.seq, tokens.c.claimed, versions.c.place, versions.c.token
+).select_from(tokens.outerjoin(versions, versions.c.seq == tokens.c.seq))
+all_marks = select(marks)
 read_blob = select(blobs.c.content).where(_is(blobs, "digest"))
 known_blobs = select(blobs.c.digest).where(Among(blobs.c.digest, "digests"))
 
@@ -100,6 +125,10 @@ tokens_after = (
     _waiting.where(_is(tokens, "place"), tokens.c.id > bindparam("after"))
     .order_by(tokens.c.id)
     .limit(bindparam("limit"))
+)
+# A row whose large fields are stored apart does not start with a brace, and is always a candidate.
+tokens_containing = tokens_after.where(
+    versions.c.data.contains(bindparam("needle"), escape="!") | ~versions.c.data.like("{%")
 )
 read_tokens = _waiting.where(_is(tokens, "place"), Among(tokens.c.id, "ids")).order_by(tokens.c.id)
 live_versions = select(tokens.c.seq).where(_is(tokens, "place"), Among(tokens.c.id, "ids"))
@@ -165,7 +194,9 @@ shelved_in_order = (
     .limit(bindparam("limit"))
 )
 unshelve_tokens = delete(agenda).where(Among(agenda.c.token, "ids"))
-unshelve_for_alias = delete(agenda).where(_is(agenda, "lane", "alias"), Among(agenda.c.token, "ids"))
+unshelve_for_alias = delete(agenda).where(
+    _is(agenda, "lane", "alias"), Among(agenda.c.token, "ids")
+)
 clear_alias = delete(agenda).where(_is(agenda, "lane", "alias"))
 clear_agenda = delete(agenda).where(_is(agenda, "lane"))
 
@@ -181,8 +212,8 @@ versions_in_place = (
 )
 
 read_spend = select(spend.c.usd, spend.c.tokens).where(_is(spend, "day", "scope"))
-read_answer = select(answers.c.result).where(_is(answers, "request"))
-forget_answer = delete(answers).where(_is(answers, "request"))
+read_answer = select(answers.c.result).where(_is(answers, "lane", "request"))
+forget_answers = delete(answers).where(_is(answers, "lane"))
 read_request = select(requests.c.fingerprint, requests.c.result).where(_is(requests, "key"))
 
 all_workers = select(workers)

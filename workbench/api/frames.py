@@ -1,0 +1,157 @@
+"""The DataFrames that the handles return. pandas is imported when the first is asked for."""
+
+import time
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+from typing import TYPE_CHECKING, Any
+
+from workbench.api.short_form import duration_of
+from workbench.connection.protocol import Connection
+from workbench.core.events import FIRES
+from workbench.core.values import decode
+from workbench.errors import Invalid
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+When = str | float | date | timedelta | None
+EVENTS_PER_PAGE = 250_000
+_COUNTS = ("calls", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+
+
+def table(
+    rows: Sequence[dict[str, Any]], columns: Iterable[str] = (), times: Iterable[str] = ()
+) -> "DataFrame":
+    from workbench.files import records_frame
+
+    frame = records_frame(list(rows), columns=tuple(columns))
+    for name in times:
+        frame[name] = _times(frame[name])
+    for name in frame.columns:
+        if name.endswith("cost_usd"):
+            frame[name] = frame[name].astype("float64")
+    return frame
+
+
+def _times(seconds: Any) -> Any:
+    import numpy as np
+    import pandas as pd
+
+    values = np.asarray(pd.Series(seconds, dtype="float64"))
+    micros = np.nan_to_num(values * 1e6).round().astype("int64").view("datetime64[us]")
+    return pd.DatetimeIndex(np.where(np.isnan(values), np.datetime64("NaT"), micros), tz="UTC")
+
+
+def beside(
+    data: list[dict[str, Any]], about: list[dict[str, Any]], names: Iterable[str]
+) -> "DataFrame":
+    """Users' fields, then our columns. One of ours yields its name to a field, and takes a '_'."""
+    frame, ours = table(data), table(about, names)
+    for name in names:
+        label = name
+        while label in frame.columns:
+            label = f"_{label}"
+        frame[label] = ours[name]
+    return frame
+
+
+def answers(rows: list[dict[str, Any]], names: Iterable[str]) -> "DataFrame":
+    """Inputs with their answers laid over them. A field that an answer changed keeps a column."""
+    changed = {
+        name: None
+        for row in rows
+        for name, value in row["answer"].items()
+        if name in row["input"] and row["input"][name] != value
+    }
+    data = [
+        {(f"input_{n}" if n in changed else n): v for n, v in row["input"].items()} | row["answer"]
+        for row in rows
+    ]
+    return beside(data, [{name: row.get(name) for name in names} for row in rows], names)
+
+
+def seconds_of(when: When) -> float | None:
+    """A moment, as seconds since 1970. One with no zone is in UTC; a duration means that long ago."""
+    if when is None or isinstance(when, int | float):
+        return when
+    import pandas as pd
+
+    try:
+        if (span := duration_of(when)) is not None:
+            return time.time() - span
+        return pd.Timestamp(when).timestamp()
+    except ValueError:
+        raise Invalid(
+            f"{when!r} is not a time. Give a datetime, '2030-01-31 12:00', or a span such as '7d'."
+        ) from None
+
+
+def _event_columns(connection: Connection, **filters: Any) -> dict[str, list[Any]]:
+    filters["since"], filters["until"] = seconds_of(filters["since"]), seconds_of(filters["until"])
+    page = connection.call("history.events", filters | {"limit": EVENTS_PER_PAGE})
+    columns: dict[str, list[Any]] = page["columns"]
+    latest = page["latest"]
+    while page["next"] and page["next"] < latest:
+        arguments = filters | {"limit": EVENTS_PER_PAGE, "after": page["next"]}
+        page = connection.call("history.events", arguments)
+        for name, values in page["columns"].items():
+            columns[name] += values
+    return columns
+
+
+def _typed(columns: dict[str, list[Any]]) -> dict[str, Any]:
+    import numpy as np
+    import pandas as pd
+
+    typed: dict[str, Any] = {}
+    for name, values in columns.items():
+        if name == "at":
+            typed[name] = _times(np.array(values, dtype="float64"))
+        elif name in ("type", "actor", "lane", "place"):
+            codes, names = pd.factorize(np.array(values, dtype=object))
+            typed[name] = pd.array([text or None for text in names], dtype="str").take(codes)
+        elif name in ("version", "token"):
+            numbers = np.array(values, dtype="int64")
+            typed[name] = pd.arrays.IntegerArray(numbers, numbers == 0)
+        elif name == "detail":
+            typed[name] = pd.Series(
+                [decode(text) if text else None for text in values], dtype=object
+            )
+        else:
+            typed[name] = np.array(values, dtype="float64" if name == "duration" else "int64")
+    return typed
+
+
+def events(connection: Connection, **filters: Any) -> "DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(_typed(_event_columns(connection, **filters)), copy=False)
+
+
+def fires(connection: Connection, **filters: Any) -> "DataFrame":
+    import numpy as np
+    import pandas as pd
+
+    ended = _typed(_event_columns(connection, types=list(FIRES), **filters))
+    details = [detail or {} for detail in ended["detail"]]
+    usages = [detail.get("usage", {}) for detail in details]
+    return pd.DataFrame(
+        {
+            "id": ended["id"],
+            "lane": ended["lane"],
+            "version": ended["version"].astype("int64"),
+            "status": pd.Series(ended["type"]).str.removeprefix("fire."),
+            "started": (ended["at"] - pd.to_timedelta(ended["duration"], unit="s")).as_unit("us"),
+            "duration": ended["duration"],
+            "attempts": np.array([d.get("attempts", 1) for d in details], dtype="int64"),
+            "token": ended["token"],
+            "outputs": ended["outputs"],
+            "llm": pd.array([usage.get("llm") for usage in usages], dtype="str"),
+            **{n: np.array([u.get(n, 0) for u in usages], dtype="int64") for n in _COUNTS},
+            "cost_usd": np.array([usage.get("cost_usd", 0.0) for usage in usages], dtype="float64"),
+            "scheduled": np.array(["tick" in detail for detail in details], dtype=bool),
+            "cause": pd.array([detail.get("cause") for detail in details], dtype="str"),
+            "error": pd.array([detail.get("error") for detail in details], dtype="str"),
+            "actor": ended["actor"],
+        }
+    )

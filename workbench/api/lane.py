@@ -1,0 +1,148 @@
+"""A lane."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from workbench.api import frames
+from workbench.api.feedback import Bar, warn
+from workbench.api.reports import Diagnosis, DryRun, Fired, Redone
+from workbench.connection.protocol import Connection
+from workbench.errors import NotFound
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from workbench.api.preview import Preview
+
+_PARKED_COLUMNS = ("token", "place", "error", "cause", "outcome", "result", "traceback", "fire")
+
+
+class Lane:
+    def __init__(self, connection: Connection, lane: str) -> None:
+        self._connection, self.id = connection, lane
+
+    def _call(self, verb: str, progress: Bar | None = None, /, **arguments: Any) -> Any:
+        arguments["lane"] = self.id
+        return self._connection.call(f"lane.{verb}", arguments, progress=progress)
+
+    def _facts(self) -> dict[str, Any]:
+        for facts in self._connection.call("model.overview", {"lane": self.id})["lanes"]:
+            return dict(facts)
+        raise NotFound(f"Lane {self.id!r} has been removed. Deploy it again.", lane=self.id)
+
+    @property
+    def kind(self) -> str:
+        return str(self._facts()["kind"])
+
+    @property
+    def version(self) -> int:
+        return int(self._facts()["version"])
+
+    @property
+    def running(self) -> bool:
+        return bool(self._facts()["running"])
+
+    @property
+    def inscription(self) -> dict[str, Any]:
+        """The current version, as it was deployed."""
+        return dict(self._call("versions")[-1]["inscription"])
+
+    def start(self) -> "Lane":
+        """Let it fire whenever it can."""
+        self._call("start")
+        return self
+
+    def stop(self) -> "Lane":
+        """Start no more fires. Those in flight end as usual."""
+        self._call("stop")
+        return self
+
+    def fire(self) -> Fired:
+        """Fire once, even if stopped or between ticks, and wait for the outcome."""
+        return Fired(**self._call("fire"))
+
+    def dry_run(self) -> DryRun:
+        """What the next fire would bind, and emit or send. Nothing changes, and nothing is sent."""
+        return DryRun(**self._call("dry_run"))
+
+    def preview(self, n: int = 20) -> "Preview":
+        """Answers for the next `n` inputs, and the projected cost and time for all that wait.
+
+        Nothing is consumed or emitted. LLM answers are kept, so the lane does not buy them again.
+        """
+        from workbench.api.preview import Preview
+
+        with Bar(f"Previewing {self.id}", n, "answers") as bar:
+            facts = self._call("preview", bar, n=n)
+        preview = Preview(frames.answers(facts.pop("rows"), ("routed_to", "error")))
+        preview.attrs = facts
+        return preview
+
+    def results(self) -> "DataFrame":
+        """A row for each input, in order: its fields, the latest answer, and its status."""
+        names = ("status", "routed_to", "lane_version", "error")
+        return frames.answers(self._call("results"), names)
+
+    def redo(self, where: str = "", *, again: bool = False) -> Redone:
+        """Run the inputs whose row in `results()` matches through the current version.
+
+        Old answers that still wait are withdrawn, and those already consumed are reported. An
+        answer from this version and LLM is left alone unless `again` is set, so a notebook can
+        be run twice without paying twice.
+        """
+        redone = Redone(**self._call("redo", where=where, again=again))
+        if redone.consumed:
+            warn(repr(redone))
+        return redone
+
+    def diagnose(self) -> Diagnosis:
+        """Why it is not firing, and the next step."""
+        return Diagnosis(**self._call("diagnose"))
+
+    def parked(self) -> "DataFrame":
+        """A row for each token that it has parked: the token's fields, then the cause."""
+        rows = self._call("parked")
+        about = [{name: row[name] for name in _PARKED_COLUMNS} for row in rows]
+        return frames.beside([row["data"] for row in rows], about, _PARKED_COLUMNS)
+
+    def retry(self, ids: Iterable[int] | None = None) -> int:
+        """Free its parked tokens, or those with these ids. Gives how many were freed."""
+        return int(self._call("retry", ids=None if ids is None else [int(one) for one in ids]))
+
+    def versions(self) -> "DataFrame":
+        """Every version, oldest first."""
+        return frames.table(self._call("versions"), times=["at"])
+
+    def rollback(self, version: int | None = None) -> "Lane":
+        """Deploy an earlier version again, by default the one before this."""
+        self._call("rollback", version=version)
+        return self
+
+    def remove(self) -> None:
+        """Remove it and its credentials. Tokens, places and history stay."""
+        self._call("remove")
+
+    def set_credentials(self, **secrets: str | None) -> None:
+        """Keep secrets in the vault, for `${credentials.NAME}`. None removes one."""
+        self._call("set_credentials", secrets=secrets)
+
+    def __repr__(self) -> str:
+        try:
+            facts = self._facts()
+        except NotFound:
+            return f"<Lane {self.id!r}: removed>"
+        kind = " ".join(filter(None, (facts["kind"], facts["llm"] and f"({facts['llm']})")))
+        parts = [kind, f"version {facts['version']}", facts["state"], f"{facts['fires']:,} fires"]
+        parts += [f"{facts['parked']:,} parked"] if facts["parked"] else []
+        return f"<Lane {self.id!r}: {', '.join(parts)}{facts['note'] and '. ' + facts['note']}>"
+
+
+class FunctionLane(Lane):
+    """What `@m.lane` leaves under the function's name: the lane, which can still be called."""
+
+    def __init__(self, connection: Connection, lane: str, function: Callable[..., Any]) -> None:
+        super().__init__(connection, lane)
+        self.__wrapped__, self.__doc__ = function, function.__doc__
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.__wrapped__(*arguments, **keywords)

@@ -1,0 +1,278 @@
+"""A model: one durable store of places, lanes and their history."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, overload
+
+from workbench.api import frames
+from workbench.api.feedback import Bar, warn
+from workbench.api.frames import When
+from workbench.api.lane import FunctionLane, Lane
+from workbench.api.net import Drawing, Net
+from workbench.api.place import Place, Token
+from workbench.api.reports import Settled
+from workbench.api.short_form import inscription_of
+from workbench.assembly import Opened
+from workbench.connection.local import LocalConnection
+from workbench.errors import Invalid, NotFound, Timeout
+from workbench.kinds.python import NotebookFunction, function_key
+from workbench.llm import MockLLM
+from workbench.llm.choice import slot
+from workbench.operations import Principal, owner
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+SETTLE_SLICE_SECONDS = 0.25
+_ACTIONS = ("map", "llm", "http", "link")
+
+
+def open(
+    target: str | os.PathLike[str] | None = None, *, name: str | None = None, run: bool = True
+) -> "Model":
+    """Open a model, creating it if need be.
+
+    `target` is a name, a path that ends in ".db", a postgresql:// URL with `name`, or nothing for
+    a scratch model that is gone once closed. With `run=False` this process fires no lanes.
+    """
+    return Model(LocalConnection(Opened(target, name, run), owner()))
+
+
+class Model(Drawing):
+    connection: LocalConnection
+
+    def __init__(self, connection: LocalConnection) -> None:
+        super().__init__(connection, None)
+        self.name = connection.name
+        self._nets: dict[str, Net] = {}
+
+    def _call(self, operation: str, /, **arguments: Any) -> Any:
+        return self.connection.call(operation, arguments)
+
+    def __getitem__(self, name: str) -> Any:
+        """The Place or Lane with this id."""
+        handle = Place if self._call("model.kind_of", id=name) == "place" else Lane
+        return handle(self.connection, name)
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            return self[name] is not None
+        except NotFound:
+            return False
+
+    def _ipython_key_completions_(self) -> list[str]:
+        ids = self._call("model.ids")
+        return [*ids["places"], *ids["lanes"]]
+
+    def add_place(self, id: str, label: str | None = None) -> Place:
+        """Create a place, if there is none with this id."""
+        self._call("place.add", place=id, label=label)
+        return Place(self.connection, id)
+
+    def deploy(self, inscription: Mapping[str, Any], *, force: bool = False) -> Lane:
+        """Create a lane, stopped, or give it a new version. Creates the places that it names.
+
+        An earlier version does not replace one that another process made, unless `force` is set.
+        """
+        return Lane(self.connection, self._deploy(inscription, force=force))
+
+    def _deploy(self, inscription: Mapping[str, Any], **options: bool) -> str:
+        deployed = self._call("lane.deploy", inscription=inscription, **options)
+        if deployed["outcome"] == "superseded":
+            warn(
+                f"Lane {deployed['id']!r} stays at version {deployed['version']}, which another "
+                "process made after this one. To go back, pass force=True or call rollback()."
+            )
+        return str(deployed["id"])
+
+    @overload
+    def lane(self, id: None = None, **options: Any) -> Callable[[Callable[..., Any]], Lane]: ...
+
+    @overload
+    def lane(self, id: str, **options: Any) -> Lane: ...
+
+    def lane(self, id: str | None = None, *, force: bool = False, **options: Any) -> Any:
+        """Deploy a lane from keywords; or, with no id, decorate a function to run as one.
+
+        reads, watches: a place, (place, query), or a dict of aliases. `watches` does not consume.
+        map, llm, http, link, function: the action. With none, tokens pass through.
+        writes, routes, errors: where results go: always, by condition, or on a final failure.
+        where, batch, capacity, retain, unique, fan_out, schedule, timezone, executor, and any
+        field of an inscription, such as concurrency, priority, retry or timeout_ms.
+
+        >>> m.lane("triage", reads="inbox", llm="Give JSON {category} for: ${input.data.text}",
+        ...        routes={'category == "bug"': "bugs", "otherwise": "rest"})
+        >>> @m.lane(reads="bugs", writes="done")
+        ... def measure(ticket):
+        ...     return {**ticket, "words": len(ticket["text"].split())}
+        """
+        if callable(id):
+            raise Invalid('Say where the function\'s tokens come from: @m.lane(reads="inbox").')
+        if (function := options.pop("function", None)) is not None:
+            return self._function_lane(id, function, force, options)
+        if id is not None:
+            return self.deploy(inscription_of(id, options), force=force)
+        if any(action in options for action in _ACTIONS):
+            raise Invalid('Give the lane an id first, as in m.lane("triage", ...).')
+        return lambda function: self._function_lane(None, function, force, options)
+
+    def _function_lane(
+        self, name: str | None, function: Callable[..., Any], force: bool, options: dict[str, Any]
+    ) -> Lane:
+        options = dict(options)
+        function = function.__wrapped__ if isinstance(function, FunctionLane) else function
+        held = NotebookFunction(function, options.pop("executor", None))
+        name = name or options.pop("name", None) or held.name
+        inscription = inscription_of(name, options, held)
+        self.connection.runner.resources.local[function_key(name, held.source)] = held
+        self._deploy(inscription, force=force, start=True)
+        self.connection.runner.look_again()
+        return FunctionLane(self.connection, name, function)
+
+    def net(self, name: str, members: Iterable[Any] = ()) -> Net:
+        """A named drawing of some places and lanes, created if need be."""
+        return self._nets.setdefault(name, Net(self.connection, name)).add(*members)
+
+    def use_llm(
+        self,
+        llm: str | MockLLM,
+        tier: str | None = None,
+        base_url: str | None = None,
+        *,
+        group: str | None = None,
+    ) -> None:
+        """Choose the LLM for a tier, a group or by default: "anthropic:NAME", "openai:NAME",
+        "ollama:NAME", or a MockLLM, which lives in this process only.
+        """
+        local, key = self.connection.runner.resources.local, ("llm", slot(tier, group))
+        if isinstance(llm, MockLLM):
+            local[key] = llm
+        else:
+            self._call("model.use_llm", llm=llm, tier=tier, group=group, base_url=base_url)
+            local.pop(key, None)
+        self._call("model.try_again")
+
+    def set_budget(self, *, lane: str | Lane | None = None, **limits: float | None) -> None:
+        """Cap LLM spending for the model or one lane. None restores a limit's default.
+
+        The limits are usd_per_day (10 for a model by default), tokens_per_day, usd_per_fire and
+        tokens_per_fire.
+        """
+        self._call("model.set_budget", limits=limits, lane=getattr(lane, "id", lane))
+
+    def start(self) -> None:
+        """Start every lane."""
+        self._call("model.start")
+
+    def stop(self) -> None:
+        """Stop every lane."""
+        self._call("model.stop")
+
+    def pause(self, reason: str | None = None) -> None:
+        """Halt every lane that is not `pauseExempt`, and write an audit token."""
+        self._call("model.pause", reason=reason)
+
+    def resume(self) -> None:
+        """Let exactly the lanes that were running run again."""
+        self._call("model.resume")
+
+    @property
+    def paused(self) -> bool:
+        return bool(self._overview()["paused"])
+
+    def settle(self, timeout: float | None = None) -> Settled:
+        """Wait until only a person, a schedule or a missing resource could move anything.
+
+        Warns if work is blocked, and raises Timeout after `timeout` seconds.
+        """
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        before = None
+        with Bar("Settling", unit="fires") as bar:
+            while True:
+                seconds = max(min(deadline - time.monotonic(), SETTLE_SLICE_SECONDS), 0)
+                report = self._call("model.settle", seconds=seconds, probe=before is None)
+                rows = report["lanes"]
+                if report["settled"]:
+                    break
+                if time.monotonic() >= deadline:
+                    raise Timeout(
+                        f"The model is still working after {timeout:g} s, and goes on. Call "
+                        f"settle() again, or stop a lane.\n{Settled(rows)!r}",
+                        lanes=rows,
+                    )
+                fires = sum(row["done"] + row["failed"] for row in rows)
+                before = fires if before is None else before
+                bar.total = fires - before + sum(row["waiting"] for row in rows if row["running"])
+                bar(fires - before)
+        settled = Settled(rows)
+        if blocked := settled.blocked:
+            warn("Work is blocked. " + " ".join(f"Lane {n!r}: {why}" for n, why in blocked.items()))
+        return settled
+
+    def readiness(self) -> "DataFrame":
+        """A row for each lane: whether it has the LLM, credentials or function that it needs."""
+        return frames.table(
+            self._call("model.readiness"), ("lane", "kind", "ready", "reason", "why")
+        )
+
+    def events(
+        self,
+        lane: str | None = None,
+        place: str | None = None,
+        since: When = None,
+        until: When = None,
+        types: Iterable[str] | None = None,
+    ) -> "DataFrame":
+        """A row for each event, oldest first. `since` and `until` take a time, or a span like "7d"."""
+        kinds = None if types is None else [types] if isinstance(types, str) else list(types)
+        return frames.events(
+            self.connection, lane=lane, place=place, since=since, until=until, types=kinds
+        )
+
+    def fires(
+        self,
+        lane: str | None = None,
+        place: str | None = None,
+        since: When = None,
+        until: When = None,
+    ) -> "DataFrame":
+        """A row for each fire that has ended. `cost_usd` is NaN where the price is unknown."""
+        return frames.fires(self.connection, lane=lane, place=place, since=since, until=until)
+
+    def in_flight(self) -> "DataFrame":
+        """A row for each fire that has begun and not ended."""
+        columns = ("lane", "version", "status", "started", "attempts")
+        return frames.table(self._call("history.in_flight"), columns, times=["started"])
+
+    def usage(self) -> "DataFrame":
+        """A row for each lane, costliest first, with scheduled work apart from that on demand."""
+        return frames.table(self._call("history.usage"), ("lane", "kind", "trigger", "fires"))
+
+    def schedules(self) -> "DataFrame":
+        """A row for each scheduled lane, with its next tick and its last."""
+        columns = ("lane", "schedule", "running", "next", "last", "fires", "failures")
+        return frames.table(self._call("history.schedules"), columns, times=["next", "last"])
+
+    def lineage(self, token_id: int | Token) -> "DataFrame":
+        """Every token version that led to this token, oldest first."""
+        token = token_id.id if isinstance(token_id, Token) else token_id
+        return frames.table(self._call("history.lineage", token=token), times=["at"])
+
+    def verify(self) -> dict[str, int]:
+        """Replay every event, and raise if the result is not the model as it stands."""
+        return dict(self._call("history.verify"))
+
+    def acting_as(self, principal: Principal) -> "Model":
+        """This model with another's name on its events, and only their rights and places."""
+        return Model(self.connection.acting_as(principal))
+
+    def close(self) -> None:
+        """Give the fires in flight a few seconds to end, and hand back the rest."""
+        self.connection.close()
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

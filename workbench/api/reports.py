@@ -1,0 +1,151 @@
+"""What calls give back: small objects that read well in a notebook and in a terminal."""
+
+from dataclasses import dataclass, field
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from workbench.api import frames
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Loaded:
+    place: str
+    file: str
+    ids: list[int]
+    skipped: int
+    repeat: bool
+    """The place had loaded this exact content before."""
+    notes: list[str]
+
+    @property
+    def added(self) -> int:
+        return len(self.ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        if self.repeat:
+            return (
+                f"{self.place!r} has already loaded {self.file}, so its {_count(self.skipped, 'row')} "
+                "were skipped. Pass again=True to add them again."
+            )
+        skipped = f" Skipped {self.skipped:,} with a key that it has had." if self.skipped else ""
+        return f"Loaded {_count(self.added, 'row')} from {self.file} into {self.place!r}.{skipped}"
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    lane: str
+    reason: str
+    message: str
+    nearest_miss: dict[str, Any] | None
+    failing: bool
+    last_error: str | None
+
+    def __repr__(self) -> str:
+        failing = f"\nIts recent fires are failing: {self.last_error}" if self.failing else ""
+        return f"{self.lane} ({self.reason}): {self.message}{failing}"
+
+
+@dataclass(frozen=True)
+class Fired:
+    fire: int
+    status: str
+    error: str | None
+    outputs: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class DryRun:
+    binds: bool
+    inputs: dict[str, Any]
+    request: Any
+    """What an action with effects would send."""
+    outputs: list[dict[str, Any]] | None
+    """What a pass or map lane would emit."""
+    error: str | None
+
+
+@dataclass(frozen=True, repr=False)
+class Redone:
+    queued: int
+    withdrawn: int
+    current: int
+    """Matching answers that this version of the lane had made already."""
+    consumed: list[dict[str, Any]]
+    """Old answers that had been consumed, claimed or edited, and so still stand."""
+
+    def __repr__(self) -> str:
+        text = f"Queued {_count(self.queued, 'input')} again; withdrew {_count(self.withdrawn, 'old answer')}."
+        if self.consumed:
+            text += f" {len(self.consumed):,} had already been consumed or edited: see .consumed."
+        if self.current:
+            text += f" Left {self.current:,} that this version answered; again=True runs them too."
+        return text
+
+
+@dataclass(frozen=True, repr=False)
+class Settled:
+    """What is done, waiting and parked, and why. `done` and `failed` count every fire so far."""
+
+    rows: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def lanes(self) -> "DataFrame":
+        columns = ["lane", "done", "failed", "waiting", "parked", "reason", "why"]
+        return frames.table(self.rows, columns)[columns]
+
+    @property
+    def blocked(self) -> dict[str, str]:
+        """The lanes with work that cannot go on, and why."""
+        return {row["lane"]: _why(row) for row in self.rows if row["blocked"]}
+
+    @property
+    def done(self) -> int:
+        return sum(row["done"] for row in self.rows)
+
+    @property
+    def parked(self) -> int:
+        return sum(row["parked"] for row in self.rows)
+
+    def __repr__(self) -> str:
+        lines = []
+        for row in self.rows:
+            counts = [
+                f"{row[name]:,} {name}" for name in ("failed", "waiting", "parked") if row[name]
+            ]
+            why = f" {_why(row)}" if row["waiting"] or row["blocked"] else ""
+            done = f"{row['done']:,} done"
+            lines.append(f"{row['lane']}: {', '.join([done, *counts])}.{why}")
+        return "\n".join(lines) or "Nothing has run, and nothing waits."
+
+
+def _why(row: dict[str, Any]) -> str:
+    if row["parked"] and row["reason"] in ("no_tokens", "no_match", "schedule"):
+        return "See parked(); retry() or a new version frees them."
+    return str(row["why"])
+
+
+def describe_preview(facts: dict[str, Any], shown: int) -> str:
+    llm = facts["llm"]
+    text = f"{_count(shown, 'answer')}{f' from {llm}' if llm else ''}"
+    text += f", {facts['reused']:,} of them bought earlier." if facts["reused"] else "."
+    if not facts["waiting"]:
+        return f"{text} Nothing waits, so these are past inputs." if shown else "Nothing waits."
+    seconds, cost = facts["projected_seconds"], facts["projected_cost_usd"]
+    time = f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:,.0f} min"
+    price = "an unknown price" if cost is None else f"{cost:,.{2 if cost >= 0.1 else 4}f} USD"
+    spending = f" and {facts['projected_tokens']:,} tokens, at {price}" if llm else ""
+    return f"{text} Projected for all {facts['waiting']:,} that wait: {time}{spending}."
+
+
+def paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>"

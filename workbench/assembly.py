@@ -1,0 +1,142 @@
+"""The one place that wires lane kinds, operations and a store into an open model."""
+
+import atexit
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from workbench import history, nets
+from workbench.core.inscription import Inscription
+from workbench.core.plan import Effect
+from workbench.engine.pump import PAUSED
+from workbench.engine.transaction import Transaction
+from workbench.errors import Invalid
+from workbench.home import home, model_path
+from workbench.runner import Runner
+from workbench.store import statements
+from workbench.store.base import COPY, Store
+from workbench.store.sqlite import SqliteStore
+from workbench.vault import default_vault
+
+__all__ = ["Opened", "history", "nets", "store_at"]
+
+EXIT_SECONDS = 2.0
+
+
+def _kind(module: str, name: str) -> Callable[[Inscription], Effect]:
+    """A model that has no lane of this kind never imports it."""
+    return lambda inscription: getattr(import_module(f"workbench.kinds.{module}"), name)(
+        inscription
+    )  # type: ignore[no-any-return]
+
+
+KINDS = {
+    "http": _kind("http", "HttpAction"),
+    "llm": _kind("llm", "LlmAction"),
+    "python": _kind("python", "PythonAction"),
+}
+
+
+def store_at(target: str | os.PathLike[str], name: str | None = None) -> Store:
+    text = os.fspath(target)
+    scheme = text.partition("://")[0].lower() if "://" in text else ""
+    if scheme in ("postgresql", "postgres", "postgresql+psycopg"):
+        from workbench.store.postgres import PostgresStore
+
+        return PostgresStore(text, name)
+    if scheme:
+        raise Invalid(
+            f"A model cannot be opened over {scheme}://. Give a name, a path that ends in '.db', "
+            "or a postgresql:// URL."
+        )
+    return SqliteStore(Path(text) if text.lower().endswith(".db") else model_path(text), name)
+
+
+class Opened:
+    """One use of a model. All the uses in a process share one runner."""
+
+    _lock = threading.RLock()
+    _uses: dict[str, list["Opened"]] = {}  # noqa: RUF012
+
+    def __init__(self, target: str | os.PathLike[str] | None, name: str | None, run: bool) -> None:
+        self._run, self._scratch, self.closed = run, None, False
+        if target is None and name is None:
+            self._scratch = Path(tempfile.mkdtemp(prefix="workbench-"))
+            target = self._scratch / "scratch.db"
+        store = store_at(name or "" if target is None else target, name)
+        with self._lock:
+            uses = self._uses.get(store.address)
+            self.runner: Runner = uses[0].runner if uses else _start(store)
+            self._uses.setdefault(store.address, []).append(self)
+            try:
+                self.runner.set_active(run or self.runner.active)
+            except BaseException:
+                self.close()
+                raise
+
+    def close(self, patience: float | None = None) -> None:
+        with self._lock:
+            if self.closed:
+                return
+            self.closed, address = True, self.runner.store.address
+            uses = self._uses[address]
+            uses.remove(self)
+            if uses:
+                self.runner.set_active(any(use._run for use in uses))
+                return
+            del self._uses[address]
+            self.runner.close(patience)
+        if self._scratch:
+            resources = self.runner.resources
+            for lane in self.runner.writer.catalog.lanes:
+                if resources.secrets(lane):
+                    resources.vault.forget(resources.vault_name, lane)
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    @classmethod
+    def close_all(cls) -> None:
+        for use in [use for uses in cls._uses.values() for use in uses]:
+            use.close(EXIT_SECONDS)
+
+    @classmethod
+    def forget_inherited(cls) -> None:
+        """A forked child has its parent's models, but none of the threads that run them."""
+        for use in [use for uses in cls._uses.values() for use in uses]:
+            use.closed = True
+        cls._lock, cls._uses = threading.RLock(), {}
+
+
+atexit.register(Opened.close_all)
+os.register_at_fork(after_in_child=Opened.forget_inherited)
+
+
+def _start(store: Store) -> Runner:
+    store.prepare()
+    runner = Runner(store, KINDS, default_vault(home()))
+    try:
+        with runner.reader.snapshot() as tx:
+            copied = tx.file != store.file_identity()
+        runner.writer.call(lambda tx: _adopt_copy(runner, tx) if copied else None)
+    except BaseException:
+        runner.close()
+        raise
+    return runner
+
+
+def _adopt_copy(runner: Runner, tx: Transaction) -> None:
+    """A copy opens paused, so that it does not repeat what the original is doing."""
+    identity, resources = runner.store.file_identity(), runner.resources
+    if tx.file == identity:
+        return
+    for lane in tx.lanes.current():
+        if secrets := resources.vault.get(f"{tx.uid} {tx.file.removeprefix(COPY)}", lane.id):
+            resources.vault.set(resources.vault_name, lane.id, secrets)
+    tx.session.run(statements.write_file, file=identity)
+    tx.wrote = True
+    if not tx.setting(PAUSED):
+        reason = "This model is a copy. Call resume() to run it."
+        tx.change_setting(PAUSED, {"by": "system", "reason": reason}, "system")

@@ -1,0 +1,119 @@
+"""A connection to a model that this process has open."""
+
+import time
+from collections.abc import Callable, Mapping
+from hashlib import sha256
+from typing import Any
+
+from workbench.assembly import Opened
+from workbench.connection.protocol import FeedPage
+from workbench.core.values import canonical, decode, encode
+from workbench.engine.transaction import Transaction
+from workbench.errors import Invalid, Refused
+from workbench.operations import Context, Operation, Principal, find_operation, operation
+from workbench.runner import Call
+from workbench.store import schema, statements
+
+MAX_KEY_LENGTH = 200
+
+
+@operation("batch", "read", "write")
+def batch(call: Call, calls: list[tuple[str, dict[str, Any]]]) -> list[Any]:
+    """Run several writing operations in one transaction: all of them, or none."""
+    results = []
+    for name, given in calls:
+        step = find_operation(name)
+        if step.mode != "write":
+            raise Invalid(f"{name} cannot be part of a batch. Call it by itself.")
+        results.append(_run(step, call, step.check(call.principal, given)))
+    return results
+
+
+def _run(step: Operation, call: Call, arguments: dict[str, Any]) -> Any:
+    step.authorize(call, arguments)
+    return step.function(call, **arguments)
+
+
+class LocalConnection:
+    def __init__(self, opened: Opened, principal: Principal) -> None:
+        self._opened, self.runner, self.principal = opened, opened.runner, principal
+        self.name = self.runner.store.name
+
+    @property
+    def closed(self) -> bool:
+        return self._opened.closed
+
+    def acting_as(self, principal: Principal) -> "LocalConnection":
+        """The same model, as someone who has been authenticated elsewhere sees it."""
+        return LocalConnection(self._opened, principal)
+
+    def call(
+        self,
+        operation: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        key: str | None = None,
+        progress: Callable[[int], None] | None = None,
+    ) -> Any:
+        if self.closed:
+            raise Refused(f"The model {self.name!r} is closed. Open it again.")
+        step, runner, principal = find_operation(operation), self.runner, self.principal
+        checked = step.check(principal, dict(arguments or {}))
+        if step.mode == "write":
+
+            def write(tx: Transaction) -> Any:
+                call = Context(principal, runner, tx, progress)
+                return _run(step, call, checked) if key is None else _once(step, call, checked, key)
+
+            return runner.writer.call(write)
+        if key is not None and step.right != "read":
+            raise Invalid(f"{operation} takes no idempotency key. Call it without one.")
+        with runner.reader.snapshot() as tx:
+            call = Context(principal, runner, tx, progress)
+            if step.mode == "read":
+                return _run(step, call, checked)
+            step.authorize(call, checked)
+        return step.function(call, **checked)
+
+    def follow(
+        self, cursor: str | None = None, *, timeout: float = 0, limit: int = 500
+    ) -> FeedPage:
+        runner, deadline = self.runner, time.monotonic() + timeout
+        if cursor is None:
+            with runner.reader.snapshot() as tx:
+                return {"events": [], "cursor": str(tx.last_event)}
+        if not cursor.isdecimal():
+            raise Invalid(f"{cursor[:40]!r} is not a cursor. Pass on the one that follow() gave.")
+        while True:
+            tick = runner.writer.catalog.tick
+            page = self.call("history.events", {"after": int(cursor), "limit": limit})
+            cursor, columns = str(page["next"] or page["latest"]), page["columns"]
+            left = deadline - time.monotonic()
+            if columns["id"] or left <= 0:
+                columns["detail"] = [decode(detail or "{}") for detail in columns["detail"]]
+                rows = zip(*columns.values(), strict=True)
+                return {
+                    "events": [dict(zip(columns, r, strict=True)) for r in rows],
+                    "cursor": cursor,
+                }
+            with runner.changed:
+                if runner.writer.catalog.tick == tick and not runner.closed:
+                    runner.changed.wait(left)
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+def _once(step: Operation, call: Call, arguments: dict[str, Any], key: str) -> Any:
+    if not 0 < len(key) <= MAX_KEY_LENGTH or not key.isprintable():
+        raise Invalid(f"An idempotency key is 1 to {MAX_KEY_LENGTH} printable characters.")
+    tx, scoped = call.tx, f"{call.actor} {key}"
+    fingerprint = sha256(canonical([step.name, arguments])).hexdigest()
+    if earlier := tx.session.row(statements.read_request, of_key=scoped):
+        if earlier[0] != fingerprint:
+            raise Refused(f"The key {key!r} was used for another request. Use a new key.", key=key)
+        return decode(earlier[1])
+    result = _run(step, call, arguments)
+    tx.session.insert(schema.requests, [(scoped, tx.now, fingerprint, encode(result))])
+    tx.wrote = True
+    return result

@@ -1,0 +1,141 @@
+"""Events, fires, usage and schedules."""
+
+from typing import Any
+
+from pydantic import PositiveInt
+from sqlalchemy import ColumnElement, bindparam, or_, select
+
+from workbench.core.outcome import Usage
+from workbench.engine import claims
+from workbench.engine.state import LaneState
+from workbench.operations import operation
+from workbench.runner import Call
+from workbench.store import statements
+from workbench.store.schema import events, versions
+from workbench.store.statements import Among
+
+EVENT_COLUMNS = [
+    *("id", "at", "type", "actor", "lane", "version", "place", "token"),
+    *("outputs", "duration", "detail"),
+]
+USAGE_COLUMNS = [
+    *("llm", "calls", "input_tokens", "output_tokens"),
+    *("cache_read_tokens", "cache_write_tokens", "cost_usd"),
+]
+
+
+def _filters(call: Call, given: dict[str, Any]) -> list[ColumnElement[bool]]:
+    """The conditions for the parameters in `given`, to which the principal's are added."""
+    wrote_there = select(versions.c.event).where(versions.c.place == bindparam("place"))
+    conditions = {
+        "after": events.c.id > bindparam("after"),
+        "lane": events.c.lane == bindparam("lane"),
+        "place": or_(events.c.place == bindparam("place"), events.c.id.in_(wrote_there)),
+        "since": events.c.at >= bindparam("since"),
+        "until": events.c.at < bindparam("until"),
+        "types": Among(events.c.type, "types"),
+    }
+    chosen = [condition for name, condition in conditions.items() if name in given]
+    if (readable := call.principal.reads) is not None:
+        if "place" in given:
+            call.principal.require_places([given["place"]], writing=False)
+        lanes = [lane.id for lane in call.tx.lanes.everything() if call.principal.sees_lane(lane)]
+        given |= {"places": ["", *readable], "lanes": ["", *lanes]}
+        chosen += [Among(events.c.place, "places"), Among(events.c.lane, "lanes")]
+        chosen.append(or_(events.c.place != "", events.c.lane != ""))
+    return chosen
+
+
+@operation("history.events", "read")
+def read_events(
+    call: Call,
+    lane: str | None = None,
+    place: str | None = None,
+    since: float | None = None,
+    until: float | None = None,
+    types: list[str] | None = None,
+    after: int = 0,
+    limit: PositiveInt = 1000,
+) -> dict[str, Any]:
+    """A page of events, oldest first, as columns. While `next` is set, pass it as `after`.
+
+    Times are seconds since 1970, and `detail` is JSON text. `latest` is the newest event's id.
+    """
+    wanted = {"lane": lane, "place": place, "since": since, "until": until, "types": types}
+    given = {"after": after} | {name: value for name, value in wanted.items() if value is not None}
+    statement = (
+        select(*(events.c[name] for name in EVENT_COLUMNS))
+        .where(*_filters(call, given))
+        .order_by(events.c.id)
+        .limit(bindparam("limit"))
+    )
+    columns = call.tx.session.columns(statement, limit=limit, **given)
+    ids = columns["id"]
+    more = len(ids) == limit and ids[-1] < call.tx.last_event
+    return {"columns": columns, "next": ids[-1] if more else None, "latest": call.tx.last_event}
+
+
+@operation("history.in_flight", "read")
+def in_flight(call: Call) -> list[dict[str, Any]]:
+    """The fires that have begun and not ended."""
+    rows = []
+    for row in call.tx.session.rows(statements.all_claims):
+        if call.principal.sees_lane(call.tx.lanes[row[1]]):
+            progress = claims.progress_of(row)
+            status = "running" if row[3] else "suspended" if progress.awaits else "retrying"
+            about = {"lane": row[1], "version": row[2], "status": status, "started": row[4]}
+            rows.append(about | {"attempts": progress.failures + progress.crashes + 1})
+    return rows
+
+
+@operation("history.usage", "read")
+def usage(call: Call) -> list[dict[str, Any]]:
+    """What each lane has ever done and spent, costliest first. An unknown cost is null."""
+    lanes = filter(call.principal.sees_lane, call.tx.lanes.everything())
+    rows = [_usage(lane) for lane in lanes if lane.turn or not lane.removed]
+    return sorted(
+        rows,
+        key=lambda row: (
+            row["cost_usd"] is None,
+            row["cost_usd"] or 0,
+            row["input_tokens"] + row["output_tokens"],
+            row["fires"],
+        ),
+        reverse=True,
+    )
+
+
+def _usage(lane: LaneState) -> dict[str, Any]:
+    asked, ticked = lane.on_demand, lane.scheduled
+    used: Usage = asked.usage + ticked.usage
+    return {
+        "lane": lane.id,
+        "kind": lane.wiring.kind,
+        "trigger": "scheduled" if lane.wiring.scheduled else "on demand",
+        "fires": asked.fires + ticked.fires,
+        "failures": asked.failures + ticked.failures,
+        **{name: getattr(used, name) for name in USAGE_COLUMNS},
+        "seconds": asked.seconds + ticked.seconds,
+        "scheduled_fires": ticked.fires,
+        "scheduled_cost_usd": ticked.usage.cost_usd,
+        "on_demand_fires": asked.fires,
+        "on_demand_cost_usd": asked.usage.cost_usd,
+    }
+
+
+@operation("history.schedules", "read")
+def schedules(call: Call) -> list[dict[str, Any]]:
+    """Each scheduled lane, with its last tick and its next."""
+    return [
+        {
+            "lane": lane.id,
+            "schedule": str(call.tx.plan(lane.id, lane.version).inscription.schedule),
+            "running": lane.running,
+            "next": lane.due or None,
+            "last": lane.last_tick or None,
+            "fires": lane.scheduled.fires,
+            "failures": lane.scheduled.failures,
+        }
+        for lane in call.tx.lanes.current()
+        if lane.wiring.scheduled and call.principal.sees_lane(lane)
+    ]

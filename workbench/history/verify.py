@@ -1,0 +1,99 @@
+"""Replaying the log, and holding the result against the model."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.core.events import Event, Mismatch, Replay
+from workbench.core.values import decode
+from workbench.engine.state import SEEN
+from workbench.engine.transaction import Transaction
+from workbench.errors import StorageError
+from workbench.operations import operation
+from workbench.runner import Call
+from workbench.store import statements
+from workbench.store.session import Session
+
+
+def replay(session: Session, up_to: int) -> tuple[Replay, int]:
+    """The model after event `up_to`, and how many events that took. Raises Mismatch."""
+    state, after, count = Replay(), 0, 0
+    while after < up_to:
+        rows = session.rows(statements.events_after, after=after, limit=10_000)
+        if not rows:
+            raise Mismatch(f"the events after {after} are gone")
+        for event in map(Event._make, rows):
+            if event.id > up_to:
+                return state, count
+            if event.id != after + 1 and (count or event.type != "model.baseline"):
+                raise Mismatch(f"event {after + 1} is gone")
+            state.apply(event)
+            after, count = event.id, count + 1
+    return state, count
+
+
+@operation("history.verify", "admin", "read")
+def verify(call: Call) -> dict[str, int]:
+    """Replay every event, and raise if the result is not the model as it stands."""
+    tx = call.tx
+    try:
+        state, count = replay(tx.session, tx.last_event)
+        problems = [*call.runner.store.check_integrity(), *_differences(tx, state)]
+    except (Mismatch, KeyError) as mismatch:
+        problems = [str(mismatch)]
+    if problems:
+        raise StorageError(
+            f"The model does not match its history: {'; '.join(problems[:5])}. Stop its lanes, "
+            "keep a copy of it, and restore a backup.",
+            problems=problems,
+        )
+    return {"events": count, "tokens": len(state.live)}
+
+
+def _differences(tx: Transaction, state: Replay) -> Iterator[str]:
+    session, marking = tx.session, tx.session.rows(statements.marking)
+    places, lanes = tx.places.current(), tx.lanes.current()
+    seq_of = {row[1]: row[2] for row in marking}
+    marks = [mark for mark in session.rows(statements.all_marks) if mark[3] != SEEN]
+    claimed, in_flight = _claimed(tx)
+    compared: dict[str, tuple[Any, Any]] = {
+        "token versions": (state.live, {row[2] for row in marking}),
+        "token places": ({row[4:] for row in marking}, {row[:2] for row in marking}),
+        "places": (state.places, {place.id for place in places}),
+        "counts": (
+            set(Counter(row[0] for row in marking).items()),
+            {(place.id, place.count) for place in places if place.count},
+        ),
+        "lanes": (
+            {(name, lane["version"], lane["running"]) for name, lane in state.lanes.items()},
+            {(lane.id, lane.version, lane.running) for lane in lanes},
+        ),
+        "settings": (
+            {(name, repr(value)) for name, value in state.settings.items()},
+            {(n, repr(v)) for n, v in tx.catalog.settings.items() if v is not None},
+        ),
+        "parked tokens": (
+            {(seq, lane) for seq, holders in state.parked.items() for lane in holders},
+            {(seq_of.get(mark[0]), mark[1]) for mark in marks},
+        ),
+        "claimed tokens": (claimed, {row[2] for row in marking if row[3]}),
+        "fires in flight": (
+            set(in_flight.items()),
+            {(lane.id, lane.in_flight) for lane in tx.lanes.everything() if lane.in_flight},
+        ),
+    }
+    for name, (expected, found) in compared.items():
+        if expected != found:
+            missing, extra = list(expected - found)[:3], list(found - expected)[:3]
+            yield f"its {name} differ (missing {missing}, unexpected {extra})"
+
+
+def _claimed(tx: Transaction) -> tuple[set[int], Counter[str]]:
+    claimed: set[int] = set()
+    rows = tx.session.rows(statements.all_claims)
+    for _, lane, version, *_, inputs, _ in rows:
+        kept = tx.plan(lane, version).presets.kept
+        for alias, seqs in decode(inputs).items():
+            if alias not in kept:
+                claimed.update(seqs if isinstance(seqs, list) else [seqs])
+    return claimed, Counter(row[1] for row in rows)

@@ -1,0 +1,218 @@
+"""Why a lane is not firing."""
+
+import math
+from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
+
+from workbench.core.plan import Plan
+from workbench.core.presets import Step
+from workbench.core.tokens import Binding, Token
+from workbench.core.values import iso, shorten
+from workbench.engine import tokens
+from workbench.engine.binder import Binder, full_place
+from workbench.engine.pump import is_halted, is_holding, lacks_tokens
+from workbench.engine.state import LaneState
+from workbench.engine.transaction import Transaction
+from workbench.runner import Runner
+from workbench.runner.presence import WorkerState
+from workbench.store import statements
+
+SAMPLE = 1000
+# A rate limit that lasts longer than this is reported as an outage, instead of waited for.
+PATIENT_SECONDS, PATIENT_STREAK = 120, 6
+
+
+class Finding(NamedTuple):
+    reason: str
+    message: str
+    moving: bool = False
+    """Something will happen without anyone's help."""
+    blocked: bool = False
+    """There is work, and it cannot go on."""
+
+
+class Examiner:
+    def __init__(self, tx: Transaction, runner: Runner) -> None:
+        self._tx, self._runner = tx, runner
+
+    @cached_property
+    def others(self) -> list[WorkerState]:
+        return [w for w in self._runner.presence.others(self._tx).values() if w.active]
+
+    def parked(self, lanes: list[LaneState]) -> dict[str, int]:
+        names = [lane.id for lane in lanes if lane.has_parked]
+        return dict(self._tx.session.rows(statements.parked_counts, lanes=names)) if names else {}
+
+    def outage(self, lane: LaneState, plan: Plan) -> Finding | None:
+        """What keeps every runner from performing the lane's action."""
+        runner, hold = self._runner, lane.hold
+        if lane.id in runner.writer.broken:
+            message = f"It met an internal error: {runner.writer.broken[lane.id]}. Deploy it again."
+            return Finding("no_host", message, blocked=True)
+        if plan.effect is None:
+            return None
+        lacks = runner.lacks(plan)
+        if lacks or not runner.active:
+            able = any(lane.id not in other.lacks for other in self.others)
+            if not able and (lacks or self.others):
+                reason, message = (
+                    (lacks.reason, lacks.message) if lacks else self.others[0].lacks[lane.id]
+                )
+                return Finding(reason, message, blocked=True)
+        if hold is None:
+            return None
+        if hold.reason == "rate_limit":
+            brief = hold.until - self._tx.now < PATIENT_SECONDS and hold.streak < PATIENT_STREAK
+            return Finding("no_provider", hold.message, moving=brief, blocked=not brief)
+        return Finding(hold.reason, hold.message, moving=not hold.until, blocked=bool(hold.until))
+
+    def first_binding(self, lane: LaneState, plan: Plan) -> Binding | None:
+        if lacks_tokens(self._tx, lane):
+            return None
+        if plan.presets.progress == "sweep" and lane.permit is None:
+            binder = Binder.afresh(self._tx, lane, plan)
+        else:
+            binder = Binder(self._tx, lane, plan, effort=math.inf)
+        return next(binder.bindings(), None)
+
+    def find(self, lane: LaneState) -> Finding:
+        tx, name = self._tx, lane.id
+        if lane.wiring.kind == "link":
+            return Finding("stopped", "A link relates places, and never fires.")
+        if not lane.running:
+            return Finding("stopped", "It is stopped. Call start(), or fire() for one fire.")
+        plan = tx.plan(name, lane.version)
+        binding = self.first_binding(lane, plan)
+        has_work = binding is not None or lane.retry_at > 0
+        if is_halted(tx, lane):
+            return Finding("paused", "The model is paused. Call resume().", blocked=has_work)
+        between_ticks = lane.wiring.scheduled and lane.permit is None and not lane.retry_at
+        if has_work and (outage := self.outage(lane, plan)):
+            if between_ticks or not self._someone_runs():
+                return outage._replace(moving=False, blocked=outage.blocked or not between_ticks)
+            return outage
+        if lane.retry_at:
+            message = "A fire holds its tokens while it waits for another attempt."
+            return Finding("claimed", message, moving=self._someone_runs())
+        if binding is None:
+            return self._nothing_binds(lane, plan)
+        if is_holding(tx, lane, plan):
+            return self._parked(lane)
+        if between_ticks:
+            return Finding("schedule", f"It waits for its next tick, at {iso(lane.due)}.")
+        if plan.presets.progress == "none" and not lane.wiring.scheduled:
+            return Finding("no_tokens", "No token drives it. Give it a schedule, or call fire().")
+        if place := full_place(tx, plan, binding):
+            message = (
+                f"{place!r} is at its capacity of {plan.capacities[place]:,}. Take tokens out of "
+                "it, or raise the capacity."
+            )
+            return Finding("capacity", message, blocked=True)
+        if lane.working >= plan.inscription.concurrency or (plan.single and lane.in_flight):
+            return Finding(
+                "claimed", f"It has {lane.in_flight:,} in flight, and starts more after."
+            )
+        if self._someone_runs():
+            return Finding("ready", "It can fire now.", moving=True)
+        message = "It can fire, but no process runs this model. Open it with run=True."
+        return Finding("ready", message, blocked=True)
+
+    def _someone_runs(self) -> bool:
+        return self._runner.active or bool(self.others)
+
+    def _parked(self, lane: LaneState) -> Finding:
+        count = self.parked([lane]).get(lane.id, 0)
+        message = (
+            f"It has parked {count:,} token{'s' * (count != 1)}. The last error: {lane.last_error}"
+            "\nSee parked(); retry() or a new version frees them."
+        )
+        return Finding("parked", message, blocked=True)
+
+    def _nothing_binds(self, lane: LaneState, plan: Plan) -> Finding:
+        if lane.in_flight:
+            return Finding("claimed", f"Its {lane.in_flight:,} fires in flight hold the tokens.")
+        if self.parked([lane]):
+            return self._parked(lane)
+        for step in plan.presets.steps.values():
+            holds = self._tx.places[step.place].count
+            if holds < step.needs and not (step.optional or step.absent):
+                message = (
+                    f"It needs {step.needs:,} from {step.place!r}, which holds {holds:,}. "
+                    f"Add some with m[{step.place!r}].put(...)."
+                )
+                return Finding("no_tokens", message)
+        if all(not self._tx.places[place].count for place in lane.wiring.reads.values()):
+            return Finding("no_tokens", "All of its places are empty. Put a token in one.")
+        return Finding("no_match", "No tokens fit its presets.")
+
+    def explain(self, lane: LaneState) -> dict[str, Any]:
+        """The finding, with the detail that takes a look at the tokens."""
+        finding, miss = self.find(lane), None
+        if finding.reason == "no_match":
+            finding, miss = self._closer_look(lane, self._tx.plan(lane.id, lane.version))
+        return {
+            "lane": lane.id,
+            "reason": finding.reason,
+            "message": finding.message,
+            "nearest_miss": miss,
+            "failing": lane.failing,
+            "last_error": lane.last_error if lane.failing else None,
+        }
+
+    def _closer_look(self, lane: LaneState, plan: Plan) -> tuple[Finding, Any]:
+        oldest = None
+        for step in plan.presets.steps.values():
+            if step.optional or step.trigger:
+                continue
+            sample = list(islice(tokens.scan(self._tx.session, step.place), SAMPLE))
+            accepts = step.query.accepts
+            matching = [found for found in sample if accepts is None or accepts(found[0].data)]
+            if step.absent:
+                if matching and step.query.joins is None:
+                    message = (
+                        f"It waits until {step.place!r} has no match; {matching[0][0].id} is one."
+                    )
+                    return Finding("no_match", message), None
+            elif not matching:
+                return _nearest_miss(step, [token for token, _ in sample])
+            elif len(matching) < step.needs:
+                message = f"It needs {step.needs:,} from {step.place!r}; {len(matching):,} match."
+                return Finding("no_tokens", message), None
+            elif step.consumes and sum(not claimed for _, claimed in matching) < step.needs:
+                message = f"Other lanes' fires have claimed the tokens in {step.place!r}."
+                return Finding("claimed", message), None
+            else:
+                oldest = oldest or matching[0][0]
+        joins = [step.query.text for step in plan.presets.steps.values() if step.query.joins]
+        if joins and oldest:
+            message = (
+                f"No tokens fit together under {' and '.join(joins)}. The oldest without a "
+                f"partner is {oldest.id} in {oldest.place!r}: {shorten(oldest.text, 200)}"
+            )
+            return Finding("no_match", message), {"id": oldest.id, "data": oldest.data}
+        if plan.presets.progress == "watch":
+            message = "It has seen every token that it watches. Add or update one."
+            return Finding("no_tokens", message), None
+        return Finding("no_tokens", "There are too few free tokens for all its presets."), None
+
+
+def _nearest_miss(step: Step, sample: list[Token]) -> tuple[Finding, Any]:
+    query = SequenceMatcher(None, b=step.query.text.lower()[:300], autojunk=False)
+
+    def likeness(token: Token) -> int:
+        fields = (f"{name} {value}".lower()[:80] for name, value in islice(token.data.items(), 30))
+        return sum(_shared(query, field) for field in fields)
+
+    nearest = max(sample[:200], key=likeness)
+    message = (
+        f"No token in {step.place!r} matches {step.query.text}. The nearest is {nearest.id}: "
+        f'{shorten(nearest.text, 300)}. Types are strict, so "1" is not 1.'
+    )
+    return Finding("no_match", message), {"id": nearest.id, "data": nearest.data}
+
+
+def _shared(query: "SequenceMatcher[str]", text: str) -> int:
+    query.set_seq1(text)
+    return sum(block.size for block in query.get_matching_blocks() if block.size > 1)

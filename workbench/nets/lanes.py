@@ -1,0 +1,139 @@
+"""Deploying, starting and changing lanes."""
+
+from typing import Any
+
+from workbench.core import events
+from workbench.core.values import decode
+from workbench.engine import lanes
+from workbench.engine.transaction import Transaction
+from workbench.errors import NotFound, Refused
+from workbench.nets import diagnosis
+from workbench.operations import LaneId, operation
+from workbench.runner import Call
+from workbench.store import statements
+
+
+@operation("lane.deploy", "design")
+def deploy(
+    call: Call,
+    inscription: Any,
+    force: bool = False,
+    start: bool = False,
+    origin: str = lanes.THIS_PROCESS,
+) -> dict[str, Any]:
+    """Create a lane, stopped, or give it a new version. Creates the places that it names.
+
+    An earlier version does not replace one from another `origin` unless `force` is set. `start`
+    starts a lane that is new, or new to its kind.
+    """
+    tx, principal = call.tx, call.principal
+    name = inscription.get("id") if isinstance(inscription, dict) else None
+    old = tx.lanes.peek(name) if isinstance(name, str) else None
+    wirings = [old.wiring] if old else []
+    lane, outcome = lanes.deploy(tx, inscription, call.actor, origin=origin, force=force)
+    for wiring in (*wirings, lane.wiring):
+        principal.require_places(wiring.reads.values(), writing=False)
+        principal.require_places((*wiring.consumes, *wiring.writes), writing=True)
+    if start and (not wirings or wirings[0].kind != lane.wiring.kind):
+        principal.require("control", "starting a lane")
+        lanes.set_running(tx, lane, True, call.actor)
+    return {"id": lane.id, "version": lane.version, "outcome": outcome}
+
+
+@operation("lane.start", "control")
+def start(call: Call, lane: LaneId) -> None:
+    """Let a lane fire whenever it can."""
+    lanes.set_running(call.tx, call.tx.lane(lane), True, call.actor)
+
+
+@operation("lane.stop", "control")
+def stop(call: Call, lane: LaneId) -> None:
+    """Start no more fires. Those in flight end as usual."""
+    lanes.set_running(call.tx, call.tx.lane(lane), False, call.actor)
+
+
+@operation("lane.remove", "design", "own")
+def remove(call: Call, lane: LaneId) -> None:
+    """Remove a lane and its credentials. Tokens, places and history stay."""
+    call.runner.writer.call(lambda tx: lanes.remove(tx, tx.lane(lane), call.actor))
+    resources = call.runner.resources
+    if resources.secrets(lane):
+        resources.vault.forget(resources.vault_name, lane)
+
+
+@operation("lane.versions", "read")
+def versions(call: Call, lane: LaneId) -> list[dict[str, Any]]:
+    """Every version of a lane, oldest first."""
+    call.tx.lane(lane)
+    rows = call.tx.session.rows(statements.lane_inscriptions, of_lane=lane)
+    return [
+        {
+            "version": version,
+            "kind": call.tx.plan(lane, version).kind,
+            "at": at,
+            "actor": actor,
+            "inscription": decode(document),
+        }
+        for _, version, at, actor, _, _, document in rows
+    ]
+
+
+@operation("lane.rollback", "design")
+def rollback(call: Call, lane: LaneId, version: int | None = None) -> dict[str, Any]:
+    """Deploy an earlier version again, by default the one before this."""
+    current = call.tx.lane(lane).version
+    if version is None and current == 1:
+        raise Refused(f"Lane {lane!r} has only one version, so there is none to go back to.")
+    wanted = current - 1 if version is None else version
+    if not 1 <= wanted <= current:
+        raise NotFound(f"Lane {lane!r} has versions 1 to {current}, not {wanted}.")
+    return deploy(call, call.tx.plan(lane, wanted).document, force=True)
+
+
+@operation("lane.parked", "read")
+def parked(call: Call, lane: LaneId) -> list[dict[str, Any]]:
+    """The tokens that a lane has parked, each with the cause, and any result that was kept."""
+    call.tx.lane(lane)
+    rows = []
+    for fire in lanes.parked_fires(call.tx.session, lane):
+        details = fire.event.details()
+        kept = lanes.read_result(call.tx.session, fire.event.result)
+        about = {name: details.get(name) for name in ("error", "cause", "outcome", "traceback")}
+        about |= {"result": kept and kept.value, "fire": fire.event.id, "at": fire.event.at}
+        rows += [
+            {"token": token.id, "place": token.place, "data": token.data, **about}
+            for token in fire.tokens
+        ]
+    return rows
+
+
+@operation("lane.retry", "control")
+def retry(call: Call, lane: LaneId, ids: list[int] | None = None) -> int:
+    """Free a lane's parked tokens, or those with these ids. Gives how many were freed."""
+    state = call.tx.lane(lane)
+    lanes.end_hold(call.tx, state)
+    return lanes.free_parked(call.tx, state, call.actor, only=None if ids is None else set(ids))
+
+
+@operation("lane.diagnose", "read")
+def diagnose(call: Call, lane: LaneId) -> dict[str, Any]:
+    """Why a lane is not firing, and the next step."""
+    return diagnosis.Examiner(call.tx, call.runner).explain(call.tx.lane(lane))
+
+
+@operation("lane.set_credentials", "admin", "own")
+def set_credentials(call: Call, lane: LaneId, secrets: dict[str, Any]) -> None:
+    """Keep secrets for a lane in the vault. A null value removes one."""
+    runner = call.runner
+    call.tx.lane(lane)
+    resources, known = runner.resources, runner.resources.secrets(lane)
+    if all(known.get(name) == secret for name, secret in secrets.items()):
+        return
+    resources.vault.set(resources.vault_name, lane, secrets)
+
+    def note(tx: Transaction) -> None:
+        lanes.end_hold(tx, tx.lane(lane))
+        tx.record(events.LANE_CREDENTIALS, call.actor, lane=lane, detail={"names": list(secrets)})
+        tx.woken.add(lane)
+
+    runner.writer.call(note)

@@ -1,0 +1,153 @@
+"""A lane's answers as a table, and running some of its inputs again."""
+
+from typing import Any
+
+from workbench.core import events
+from workbench.core.events import Event
+from workbench.core.tokens import Token
+from workbench.engine import tokens
+from workbench.engine.answers import Answer, latest_answers
+from workbench.engine.recorder import forget_seen, still_waiting
+from workbench.engine.state import LaneState
+from workbench.engine.transaction import Transaction, key_of
+from workbench.language import NOW, compile_query
+from workbench.operations import LaneId, operation
+from workbench.runner import Call
+from workbench.runner.attempt import action_of
+from workbench.store import statements
+
+_STATUS = {
+    events.FIRE_SUCCEEDED: "done",
+    events.FIRE_FAILED: "failed",
+    events.FIRE_PARKED: "parked",
+}
+
+
+@operation("lane.results", "read")
+def results(call: Call, lane: LaneId) -> list[dict[str, Any]]:
+    """A row for each input, oldest first: its data, the latest answer, and its status."""
+    tx = call.tx
+    first = tx.plan(lane, tx.lane(lane).version).presets.first
+    answers = latest_answers(tx, lane)
+    rows = {token_id: _row(answer) for token_id, answer in answers.items()}
+    parked = {mark[0] for mark in tx.session.rows(statements.parked_marks, of_lane=lane)}
+    for token, claimed in tokens.scan(tx.session, first.place) if first else ():
+        answer, accepts = answers.get(token.id), first and first.query.accepts
+        freed = answer and answer.fire.type == events.FIRE_PARKED
+        answered = answer and answer.input.seq == token.seq and not freed
+        if not (answered or token.id in parked) and (not accepts or accepts(token.data)):
+            status = "running" if claimed else "waiting"
+            rows[token.id] = {
+                "token": token.id,
+                "input": token.data,
+                "answer": {},
+                "status": status,
+            }
+    return [rows[token_id] for token_id in sorted(rows)]
+
+
+def _row(answer: Answer) -> dict[str, Any]:
+    fire = answer.fire
+    return {
+        "token": answer.input.id,
+        "input": answer.input.data,
+        "answer": answer.fields,
+        "status": _STATUS[fire.type],
+        "routed_to": ", ".join({token.place: None for token in answer.outputs}) or None,
+        "lane_version": fire.version,
+        "error": None if fire.type == events.FIRE_SUCCEEDED else fire.details().get("error"),
+    }
+
+
+@operation("lane.redo", "control")
+def redo(call: Call, lane: LaneId, where: str = "", again: bool = False) -> dict[str, Any]:
+    """Run the inputs whose result matches `where` through the lane's current version.
+
+    Old answers that still wait are withdrawn, and those already consumed are reported. An answer
+    from this version and LLM is left alone, unless `again` is set.
+    """
+    tx, state = call.tx, call.tx.lane(lane)
+    tx.flush()
+    plan = tx.plan(lane, state.version)
+    llm = action_of(plan).uses(call.runner.resources) if plan.effect else ""
+    report: dict[str, Any] = {"queued": 0, "withdrawn": 0, "current": 0, "consumed": []}
+    for fire in _chosen_fires(tx, lane, where):
+        answered_by = fire.details().get("usage", {}).get("llm", llm)
+        if not again and fire.version == state.version and llm in ("", answered_by):
+            report["current"] += 1
+        elif _queue_again(tx, state, fire, call.actor):
+            report["queued"] += 1
+            _withdraw(tx, fire, call.actor, report)
+    if again:
+        tx.session.run(statements.forget_answers, of_lane=lane)
+    tx.flush()
+    tx.woken.add(lane)
+    return report
+
+
+def _chosen_fires(tx: Transaction, lane: str, where: str) -> list[Event]:
+    query, scope = compile_query(where), {NOW: tx.now}
+    rows = []
+    for _, answer in sorted(latest_answers(tx, lane).items()):
+        about = {k: v for k, v in _row(answer).items() if k not in ("input", "answer", "token")}
+        row = about | answer.input.data | answer.fields
+        if (query.accepts is None or query.accepts(row)) and (
+            query.joins is None or query.joins(row, scope)
+        ):
+            rows.append((query.rank(row) if query.rank else b"", answer.fire))
+    rows.sort(key=lambda ranked: ranked[0])
+    # Parked inputs still wait in their place: retry() is for them.
+    fires = [fire for _, fire in rows[: query.limit] if fire.type != events.FIRE_PARKED]
+    return list(dict.fromkeys(fires))
+
+
+def _live_rows(tx: Transaction, token: Token) -> list[Any]:
+    return tx.session.rows(statements.read_tokens, of_lane="", of_place=token.place, ids=[token.id])
+
+
+def _queue_again(tx: Transaction, lane: LaneState, fire: Event, actor: str) -> bool:
+    """False if its inputs wait for the lane already, or have nowhere to return to."""
+    consumed = list(tokens.read_versions(tx.session, fire.consumed()).values())
+    if not consumed:
+        read = tokens.read_versions(tx.session, fire.read()).values()
+        watched = still_waiting(tx, [token for token in read if token.id == fire.token])
+        seen = tx.session.rows(statements.marks_on, ids=[token.id for token in watched])
+        if not any(mark[1] == lane.id for mark in seen):
+            return False
+        forget_seen(tx, lane, watched)
+        return True
+    if any(token.place not in lane.wiring.consumes or _live_rows(tx, token) for token in consumed):
+        return False
+    for old in consumed:
+        new = tokens.next_version(tx, old, old.data, actor, only=lane.id)
+        tx.revise(new)
+        place = tx.places[old.place]
+        place.count, place.newest = place.count + 1, max(place.newest, old.id)
+        tx.record(
+            events.TOKEN_RESTORED,
+            actor,
+            lane=lane.id,
+            place=old.place,
+            token=old.id,
+            output=new.seq,
+        )
+    return True
+
+
+def _withdraw(tx: Transaction, fire: Event, actor: str, report: dict[str, Any]) -> None:
+    postsets = tx.plan(fire.lane, fire.version).inscription.postsets.values()
+    for token in tokens.read_versions(tx.session, fire.produced()).values():
+        rows = _live_rows(tx, token)
+        # One that a person has edited since is their work, and is not ours to take back.
+        if not rows or rows[0][0] != token.seq or rows[0][11]:
+            report["consumed"].append(
+                {"token": token.id, "place": token.place, "input": fire.token}
+            )
+            continue
+        tokens.delete(tx, token.place, token.id, token.seq, actor, events.TOKEN_WITHDRAWN)
+        report["withdrawn"] += 1
+        for field in {p.unique for p in postsets if p.unique and p.place_id == token.place}:
+            keys = [key_of(token.data, field)]
+            tx.session.run(
+                statements.forget_keys, of_place=token.place, of_field=field, values=keys
+            )

@@ -1,0 +1,93 @@
+"""Waiting until only a person, a schedule or a missing resource could move anything."""
+
+import time
+from typing import Any
+
+from msgspec.structs import replace
+from pydantic import NonNegativeFloat
+
+from workbench.engine.pump import lacks_tokens
+from workbench.engine.state import LaneState
+from workbench.engine.transaction import Transaction
+from workbench.nets.diagnosis import Examiner, Finding
+from workbench.operations import operation
+from workbench.runner import Call, Runner
+
+LOOK_AGAIN_SECONDS = 0.02
+_IDLE = Finding("no_tokens", "")
+
+
+@operation("model.settle", "read", "own")
+def settle(call: Call, seconds: NonNegativeFloat = 10, probe: bool = True) -> dict[str, Any]:
+    """Wait up to `seconds` for the model to come to rest. Says what is done, waiting and parked.
+
+    With `probe`, lanes that wait out an outage first try once more.
+    """
+    runner, writer = call.runner, call.runner.writer
+    deadline = time.monotonic() + seconds
+    runner.look_again()
+    if probe and call.tx.catalog.alarms and "control" in call.principal.rights:
+        writer.call(_probe_outages)
+    while True:
+        with writer.progressed:
+            quiet = writer.progressed.wait_for(
+                lambda: _looks_quiet(runner), max(deadline - time.monotonic(), 0)
+            )
+        if writer.failure:
+            writer.call(lambda tx: None)  # raises if the store is still failing
+        with runner.reader.snapshot() as tx:
+            report = _survey(call, tx, thorough=quiet)
+        if report["settled"] or time.monotonic() >= deadline:
+            return report
+        writer.wake(*(lane["lane"] for lane in report["lanes"] if lane["reason"] == "ready"))
+        with runner.changed:
+            runner.changed.wait(LOOK_AGAIN_SECONDS)
+
+
+def _looks_quiet(runner: Runner) -> bool:
+    return runner.closed or (runner.writer.quiet and not runner.performer.held)
+
+
+def _probe_outages(tx: Transaction) -> None:
+    for name in tx.catalog.alarms:
+        hold = tx.catalog.lanes[name].hold
+        if hold and hold.reason != "rate_limit" and tx.lanes[name].hold:
+            tx.lanes[name].hold = replace(hold, until=0)
+            tx.woken.add(name)
+
+
+def _survey(call: Call, tx: Transaction, *, thorough: bool) -> dict[str, Any]:
+    examiner, catalog = Examiner(tx, call.runner), tx.catalog
+    settled = thorough and not any(catalog.lanes[name].working for name in catalog.busy)
+    active = [
+        lane
+        for lane in catalog.lanes.values()
+        if not lane.removed and (lane.turn or lane.waiting or not lacks_tokens(tx, lane))
+        if lane.wiring.kind != "link"
+    ]
+    parked, rows = examiner.parked(active), []
+    for lane in active:
+        finding = _IDLE
+        if settled and (lane.waiting or lane.has_parked or not lacks_tokens(tx, lane)):
+            finding = examiner.find(tx.lanes[lane.id])
+            settled = not finding.moving
+        if call.principal.sees_lane(lane):
+            rows.append(_row(tx, lane, finding, parked.get(lane.id, 0)))
+    return {"settled": settled, "lanes": rows}
+
+
+def _row(tx: Transaction, lane: LaneState, finding: Finding, parked: int) -> dict[str, Any]:
+    held = sum(tx.catalog.places[place].count for place in lane.wiring.consumes)
+    totals = lane.on_demand, lane.scheduled
+    failed = totals[0].failures + totals[1].failures
+    return {
+        "lane": lane.id,
+        "done": totals[0].fires + totals[1].fires - failed,
+        "failed": failed,
+        "waiting": max(held - parked, 0),
+        "parked": parked,
+        "running": lane.running,
+        "blocked": finding.blocked or bool(parked and lane.running),
+        "reason": finding.reason,
+        "why": finding.message,
+    }

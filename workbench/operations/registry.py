@@ -1,0 +1,108 @@
+"""The registry of operations: their arguments, their rights, and where they run."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, create_model
+
+from workbench.core.spec import Spec, parse_spec
+from workbench.engine.transaction import Transaction
+from workbench.errors import NotFound, suggest
+from workbench.operations.principal import Principal, Right
+
+RunnerT = TypeVar("RunnerT")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# An argument of one of these types is checked against the principal before the operation runs.
+ReadablePlace = Annotated[str, "readable place"]
+WritablePlace = Annotated[str, "writable place"]
+LaneId = Annotated[str, "lane"]
+
+Mode = Literal["read", "write", "own"]
+"""In a snapshot; in the writer's transaction; or opening transactions of its own."""
+
+
+@dataclass(slots=True)
+class Context(Generic[RunnerT]):
+    principal: Principal
+    runner: RunnerT
+    tx: Transaction
+    """For an operation in mode "own", a snapshot that has already ended."""
+    progress: Callable[[int], None] | None = None
+
+    @property
+    def actor(self) -> str:
+        return self.principal.name
+
+
+class _Arguments(Spec):
+    model_config = ConfigDict(alias_generator=None)
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    right: Right
+    mode: Mode
+    function: Callable[..., Any]
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.function).parameters.values())[1:]
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        fields: dict[str, Any] = {
+            p.name: (p.annotation, ... if p.default is p.empty else p.default)
+            for p in self._parameters
+        }
+        return create_model(self.name, __base__=_Arguments, **fields)
+
+    def check(self, principal: Principal, given: Mapping[str, Any]) -> dict[str, Any]:
+        principal.require(self.right, self.name)
+        return parse_spec(self.arguments, given, self.name).__dict__
+
+    def authorize(self, context: Context[Any], arguments: dict[str, Any]) -> None:
+        principal = context.principal
+        if principal.reads is None and principal.writes is None:
+            return
+        for parameter in self._parameters:
+            name = arguments[parameter.name]
+            if parameter.annotation in (ReadablePlace, WritablePlace):
+                principal.require_places([name], writing=parameter.annotation == WritablePlace)
+            elif parameter.annotation == LaneId:
+                # The same answer for a hidden lane as for none, and no hint at other names.
+                lane = context.tx.lanes.peek(name)
+                if lane is None or not principal.sees_lane(lane):
+                    raise NotFound(f"There is no lane {name!r} that {principal.name} may see.")
+                if self.right != "read":
+                    changed = (*lane.wiring.consumes, *lane.wiring.writes)
+                    principal.require_places(changed, writing=True)
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def operation(name: str, right: Right, mode: Mode | None = None) -> Callable[[Function], Function]:
+    """Declare a verb. Its first parameter is a Context, and its docstring is shown to users."""
+
+    def register(function: Function) -> Function:
+        OPERATIONS[name] = Operation(
+            name, right, mode or ("read" if right == "read" else "write"), function
+        )
+        return function
+
+    return register
+
+
+def find_operation(name: str) -> Operation:
+    if name not in OPERATIONS:
+        raise NotFound(f"There is no operation {name!r}. {suggest(name, OPERATIONS)}")
+    return OPERATIONS[name]

@@ -1,0 +1,187 @@
+"""One attempt at an action that runs on the event loop."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from hashlib import sha256
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from workbench.core.outcome import Fault, Outage, Result, Usage
+from workbench.core.plan import Plan
+from workbench.core.tokens import tokens_of
+from workbench.core.values import canonical, encode
+from workbench.engine import budgets, claims
+from workbench.engine.claims import Claim
+from workbench.engine.reader import Reader
+from workbench.engine.transaction import Transaction
+from workbench.engine.writer import Writer
+from workbench.errors import Invalid, StorageError
+from workbench.kinds.protocol import Action, Resources
+from workbench.store import schema, statements
+from workbench.vault import scrub
+
+T = TypeVar("T")
+_decode_answer = msgspec.json.Decoder(tuple[Result, Usage, float]).decode
+
+
+class Purse:
+    """The reservations that this process has open."""
+
+    def __init__(self) -> None:
+        self.open = 0
+        self.settled = asyncio.Event()
+
+
+class Services(msgspec.Struct):
+    uid: str
+    writer: Writer
+    reader: Reader
+    resources: Resources
+    purse: Purse
+
+
+def action_of(plan: Plan) -> Action:
+    assert isinstance(plan.effect, Action)
+    return plan.effect
+
+
+def idempotency_key(uid: str, claim: Claim) -> str:
+    """It follows from the inputs, so even a fire that was parked and retried keeps its key."""
+    by_hand = claim.progress.by and claim.plan.presets.progress != "consume"
+    occasion = claim.started if by_hand else claim.progress.tick
+    return sha256(canonical([uid, claim.plan.id, claim.inputs, occasion])).hexdigest()[:32]
+
+
+def timed_out(plan: Plan) -> Fault:
+    message = f"The action took longer than its {plan.timeout:g} s. Raise 'timeoutMs' if it may."
+    if action_of(plan).repeatable:
+        return Fault("timeout", message, passing=True)
+    return Fault("timeout", message, outcome="unknown")
+
+
+class Attempt:
+    def __init__(self, services: Services, claim: Claim, *, preview: bool = False) -> None:
+        self._services, self._claim, self._preview = services, claim, preview
+        self._concealed: set[str] = set()
+        self.resources, self.binding = services.resources, claim.binding
+        self.scope = claim.plan.scope(claim.binding, claim.started, meta=True)
+        self.idempotency_key = idempotency_key(services.uid, claim)
+        self.saved = claim.progress.saved
+        self.usage: Usage | None = None
+        """What this attempt has spent."""
+        self.reused: tuple[Usage, float] | None = None
+        """The usage and seconds of an answer that it did not have to buy."""
+
+    async def run(self) -> Result | Fault | Outage:
+        plan = self._claim.plan
+        try:
+            async with asyncio.timeout(plan.timeout):
+                outcome: Result | Fault | Outage = await action_of(plan).perform(self)
+        except (Fault, Outage) as setback:
+            outcome = setback
+        except TimeoutError:
+            outcome = timed_out(plan)
+        except Invalid as error:
+            outcome = Fault(error.facts.get("code", "bad_input"), str(error))
+        except StorageError as error:
+            outcome = Outage("no_provider", str(error))
+        except Exception as error:
+            outcome = Fault("internal", f"{type(error).__name__}: {error}")
+            if not action_of(plan).repeatable:
+                outcome.facts["outcome"] = "unknown"
+        return self._scrubbed(outcome)
+
+    def _scrubbed(self, outcome: Any) -> Any:
+        if not (secrets := self._concealed):
+            return outcome
+        if isinstance(outcome, Result):
+            value, text, meta = scrub([outcome.value, outcome.text, outcome.meta], secrets)
+            return Result(value, text, meta, outcome.each)
+        message = scrub(outcome.message, secrets)
+        if isinstance(outcome, Outage):
+            return Outage(outcome.reason, message, outcome.retry_after)
+        return Fault(
+            outcome.code, message, passing=outcome.passing, **scrub(outcome.facts, secrets)
+        )
+
+    def secrets(self) -> Mapping[str, str]:
+        secrets = self.resources.secrets(self._claim.plan.id)
+        self._concealed.update(secrets.values())
+        return secrets
+
+    def conceal(self, secret: str) -> None:
+        self._concealed.add(secret)
+
+    async def _write(self, job: Callable[[Transaction], T]) -> T:
+        return await asyncio.wrap_future(self._services.writer.submit(job))
+
+    async def checkpoint(self, state: Any) -> None:
+        claim, saved = self._claim, scrub(state, self._concealed)
+        if not self._preview:
+            claim.progress = await self._write(lambda tx: claims.checkpoint(tx, claim, saved))
+
+    async def spend(
+        self, worst_case: Usage, call: Callable[[], Awaitable[tuple[T, Usage]]], *, free: bool
+    ) -> T:
+        lane, purse = self._claim.plan.id, self._services.purse
+        limits = self.resources.setting(budgets.BUDGETS)
+        so_far = self._claim.progress.usage + (self.usage or Usage())
+        budgets.check_fire(limits, lane, so_far, worst_case)
+        reservation = None
+        if not free or budgets.is_capped(limits, lane):
+            reservation = await self._reserve(worst_case, free)
+        # A call that is cut short may be billed in full; one that is turned down is not billed.
+        charged = worst_case
+        try:
+            answer, charged = await call()
+            self.usage = (self.usage or Usage()) + charged
+            return answer
+        except Exception:
+            charged = Usage()
+            raise
+        finally:
+            if reservation:
+                self._services.writer.submit(lambda tx: budgets.settle(tx, reservation, charged))
+                purse.open -= 1
+                purse.settled.set()
+                purse.settled = asyncio.Event()
+
+    async def _reserve(self, worst_case: Usage, free: bool) -> budgets.Reservation:
+        lane, purse = self._claim.plan.id, self._services.purse
+        while True:
+            settled = purse.settled
+            granted = await self._write(lambda tx: budgets.reserve(tx, lane, worst_case, free=free))
+            if not isinstance(granted, Outage):
+                purse.open += 1
+                return granted
+            if not (purse.open or settled.is_set()):
+                raise granted
+            await settled.wait()  # calls in flight will give back most of what they reserved
+
+    async def once(self, request: Any, buy: Callable[[], Awaitable[Result]]) -> Result:
+        services, claim, lane = self._services, self._claim, self._claim.plan.id
+        if not (self._preview or services.writer.catalog.lanes[lane].previewed):
+            return await buy()
+        ids = [token.id for bound in claim.binding.values() for token in tokens_of(bound)]
+        key = sha256(canonical([request, ids])).hexdigest()
+        with services.reader.snapshot() as tx:
+            row = tx.session.row(statements.read_answer, of_lane=lane, of_request=key)
+        if row:
+            result, usage, seconds = _decode_answer(row[0])
+            self.reused = usage, seconds
+            claim.progress = replace(claim.progress, usage=claim.progress.usage + usage)
+            return result
+        began = asyncio.get_running_loop().time()
+        result = await buy()
+        if self._preview:
+            seconds = asyncio.get_running_loop().time() - began
+            answer = encode((self._scrubbed(result), self.usage or Usage(), seconds))
+
+            def keep(tx: Transaction) -> None:
+                tx.session.insert(schema.answers, [(lane, key, answer)], "replace")
+                tx.lanes[lane].previewed = tx.wrote = True
+
+            await self._write(keep)
+        return result

@@ -1,0 +1,197 @@
+"""One process's part in running a model."""
+
+import asyncio
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from workbench.core.outcome import Outage
+from workbench.core.plan import Kinds, Plan
+from workbench.engine import claims
+from workbench.engine.catalog import Plans
+from workbench.engine.claims import MAX_CRASHES, Abandoned, Claim, Report
+from workbench.engine.reader import Reader
+from workbench.engine.transaction import Transaction
+from workbench.engine.writer import Writer
+from workbench.errors import StorageError, WorkbenchError
+from workbench.runner.attempt import Purse, Services, action_of
+from workbench.runner.performer import Performer
+from workbench.runner.presence import HEARTBEAT_SECONDS, Presence
+from workbench.runner.resources import LocalResources
+from workbench.runner.threads import Loop
+from workbench.store import statements
+from workbench.store.base import Store
+from workbench.vault import FileVault
+
+ROUND_SECONDS = 0.2
+CLOSING_SECONDS = 5.0
+
+log = logging.getLogger("workbench")
+
+
+class Runner:
+    """Inactive, it still writes, follows the log and performs the fires made by hand."""
+
+    def __init__(self, store: Store, kinds: Kinds, vault: FileVault) -> None:
+        self.store, self.active, self.closed = store, False, False
+        plans = Plans(kinds)
+        self.reader, self.writer = Reader(store, plans), Writer(store, plans, self)
+        with self.reader.snapshot() as tx:
+            self.uid = tx.uid
+        vault_name = f"{self.uid} {store.file_identity()}"
+        self.resources = LocalResources(self.writer.catalog, vault, vault_name)
+        self.presence = Presence(store)
+        self.worker = self.presence.worker
+        self.lacking: dict[str, Outage] = {}
+        self.changed = threading.Condition()
+        """Notified after every commit, this process's or another's."""
+        self.loop = Loop()
+        services = Services(self.uid, self.writer, self.reader, self.resources, Purse())
+        self.performer = Performer(services, self.loop)
+        self._announced: tuple[bool, dict[str, tuple[str, str]]] | None = None
+        self._last_beat = 0.0
+        self._closing = threading.Event()
+        self._rounds = threading.Thread(
+            target=self._keep_house, name="workbench-rounds", daemon=True
+        )
+        self.writer.start()
+        self._following = self.loop.spawn(self._follow())
+        self._rounds.start()
+
+    def set_active(self, active: bool) -> None:
+        if active == self.active:
+            return
+
+        def switch(tx: Transaction) -> None:
+            self.presence.announce(tx, active, {})
+            self.presence.recover(tx)
+            self.active = active
+            tx.woken.update(tx.catalog.lanes)
+
+        self.writer.call(switch)
+        self._announced = (active, {})
+
+    def lacks(self, plan: Plan) -> Outage | None:
+        try:
+            return action_of(plan).lacks(self.resources) if plan.effect else None
+        except WorkbenchError as error:
+            return Outage("no_provider", str(error))
+
+    def can_run(self, plan: Plan) -> bool:
+        if self.performer.stopping:
+            return False
+        if (outage := self.lacks(plan)) is not None:
+            self.lacking[plan.id] = outage
+        elif self.lacking:
+            self.lacking.pop(plan.id, None)
+        return outage is None
+
+    def announce(self, tx: Transaction) -> None:
+        self.presence.announce(tx, self.active, {})
+        self._announced = None
+
+    def claims_ahead(self, plan: Plan) -> int:
+        return self.performer.claims_ahead(plan)
+
+    def can_isolate(self, claimed: list[Claim]) -> bool:
+        running = (*self.performer.held.values(), *claimed)
+        return all(claim.progress.crashes < MAX_CRASHES - 1 for claim in running)
+
+    def committed(self, claimed: list[Claim], reported: list[Report]) -> None:
+        held = self.performer.held
+        for report in reported:
+            held.pop(report.claim.attempt, None)
+            if report.claim.progress.crashes:
+                self.writer.wake(*self.writer.catalog.busy)  # the next suspect may have its turn
+        if claimed:
+            self.performer.start(claimed)
+        with self.changed:
+            self.changed.notify_all()
+
+    def recovered(self) -> None:
+        def give_back(tx: Transaction) -> None:
+            tx.flush()
+            rows = tx.session.rows(statements.claims_of_worker, of_worker=self.worker)
+            unknown = [row for row in rows if row[0] not in self.performer.held]
+            committed = [row for row in unknown if row[0] <= tx.attempts_before]
+            claims.conclude(tx, [Report(claims.read_claim(tx, r), Abandoned()) for r in committed])
+            tx.woken.update(tx.catalog.lanes)
+
+        self.writer.submit(give_back)
+
+    def look_again(self) -> None:
+        """Wake the lanes that this process could not run, if it now can."""
+        catalog = self.writer.catalog
+        for name in list(self.lacking):
+            lane = catalog.lanes.get(name)
+            plan = catalog.plans.compiled.get((name, lane.version)) if lane else None
+            if plan is None or self.lacks(plan) is None:
+                self.lacking.pop(name, None)
+                self.writer.wake(name)
+
+    async def _follow(self) -> None:
+        while True:
+            with suppress(StorageError):  # the writer reports it
+                async for tick in self.store.ticks():
+                    self.writer.notice(tick)
+            await asyncio.sleep(ROUND_SECONDS)
+
+    def _keep_house(self) -> None:
+        while not self._closing.wait(ROUND_SECONDS):
+            try:
+                self.look_again()
+                self.performer.end_overdue()
+                self._announce()
+                self._recover_claims()
+            except StorageError:
+                pass  # the writer reports it, and the next round tries again
+            except Exception:
+                log.exception("Housekeeping failed")
+
+    def _announce(self) -> None:
+        lacks = {name: (str(o.reason), o.message) for name, o in list(self.lacking.items())}
+        state = (self.active, lacks)
+        if not (self.active or self.performer.held):
+            return
+        beat_due = time.monotonic() - self._last_beat > HEARTBEAT_SECONDS
+        if state != self._announced or (beat_due and not self.store.one_machine):
+            self.writer.call(lambda tx: self.presence.announce(tx, *state))
+            self._announced, self._last_beat = state, time.monotonic()
+
+    def _recover_claims(self) -> None:
+        catalog = self.writer.catalog
+        if sum(catalog.lanes[name].working for name in list(catalog.busy)) > len(
+            self.performer.held
+        ):
+            with self.reader.snapshot() as tx:
+                lost = self.presence.lost_claims(tx)
+            if lost:
+                self.writer.call(self.presence.recover)
+
+    def close(self, patience: float | None = None) -> None:
+        """Give the fires in flight a moment to end, and hand back the rest."""
+        self.active, self.performer.stopping = False, True
+        try:
+            with suppress(StorageError):
+                self.writer.call(lambda tx: None)  # a transaction under way may still claim
+            with self.changed:
+                self.changed.wait_for(
+                    lambda: not self.performer.held or self.writer.failure,
+                    patience or CLOSING_SECONDS,
+                )
+        finally:
+            self._closing.set()
+            self.performer.give_up()
+            self._following.cancel()
+            self.writer.submit(self.presence.withdraw)
+            self._rounds.join()
+            self.writer.close()
+            self.closed = True
+            with suppress(Exception):
+                self.loop.spawn(self.resources.close()).result(1)
+            self.loop.close(1)
+            self.reader.close()
+            self.presence.close()
+            with self.changed:
+                self.changed.notify_all()
