@@ -155,7 +155,7 @@ def test_cutting_an_error_body_leaves_no_half_of_a_secret(bench, server):
         bench.attempt(server.url, auth=BEARER)
 
     assert SECRET[:4] not in raised.value.facts["body"]
-    assert raised.value.facts["body"].endswith(f"[cut from {10988 + len(SECRET):,} characters]")
+    assert raised.value.facts["body"].endswith("[redacted]..… [cut from 10,998 characters]")
 
 
 def test_no_log_shows_a_credential_even_at_debug_level(bench, server, caplog):

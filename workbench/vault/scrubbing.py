@@ -10,6 +10,8 @@ from typing import Any
 
 import msgspec
 
+from workbench.core.values import MAX_DEPTH
+
 REDACTED = "[redacted]"
 
 # Anything shorter turns up inside ordinary words and numbers, which scrubbing would ruin.
@@ -56,23 +58,26 @@ class _Scrubber:
     def scrub(self, value: Any) -> Any:
         forms = self._forms
         # Nearly every value is clean, and one pass over its JSON shows that without a walk.
-        with suppress(TypeError, ValueError):
+        with suppress(TypeError, ValueError, RecursionError):
             whole = msgspec.json.encode(value)
             forms = [form for form in forms if form.clue.encode() in whole]
-        return self._walk(value, forms) if forms or self._numbers else value
+        return self._walk(value, forms, 0) if forms or self._numbers else value
 
-    def _walk(self, value: Any, forms: list[_Form]) -> Any:
+    def _walk(self, value: Any, forms: list[_Form], depth: int) -> Any:
+        # No token may nest this deep, and going on would overflow the stack.
+        if depth > 2 * MAX_DEPTH:
+            return REDACTED
         if isinstance(value, str):
             return _redact(value, forms)
         if isinstance(value, list | tuple):
-            return [self._walk(item, forms) for item in value]
+            return [self._walk(item, forms, depth + 1) for item in value]
         if isinstance(value, dict):
             clean: dict[Any, Any] = {}
             for key, item in value.items():
-                name = self._walk(key, forms)
+                name = self._walk(key, forms, depth)
                 if name in clean:
                     name = f"{name} {len(clean) + 1}"
-                clean[name] = self._walk(item, forms)
+                clean[name] = self._walk(item, forms, depth + 1)
             return clean
         if isinstance(value, int | float) and not isinstance(value, bool):
             digits = str(value)

@@ -52,9 +52,7 @@ class HttpAction(Action):
         from workbench.kinds.http.client import Client
         from workbench.kinds.http.oauth import AccessTokens
 
-        credentials = fire.secrets()
-        if outage := self._missing_from(credentials):
-            raise outage
+        credentials = self._credentials(fire)
         scope = {**fire.scope, CREDENTIALS: dict(credentials)}
         secrets = list(credentials.values())
 
@@ -87,6 +85,18 @@ class HttpAction(Action):
 
     def describe(self, scope: dict[str, Any]) -> Any:
         return self._template.describe(scope)
+
+    def _credentials(self, fire: Fire) -> Mapping[str, str]:
+        try:
+            credentials = fire.secrets()
+        except StorageError:
+            # A vault that cannot be opened must not stop the lanes that take nothing from it.
+            if self._template.uses_credentials:
+                raise
+            return {}
+        if outage := self._missing_from(credentials):
+            raise outage
+        return credentials
 
     def _missing_from(self, credentials: Mapping[str, str]) -> Outage | None:
         missing = sorted(self._template.required_credentials.difference(credentials))

@@ -21,11 +21,11 @@ import httpcore2
 import httpx2
 
 from workbench.core.outcome import Fault
+from workbench.core.values import MAX_TOKEN_BYTES
 from workbench.kinds.http.hosts import HostGuard
 from workbench.kinds.http.network import Dialer
 from workbench.kinds.http.reply import Reply
 
-MAX_REPLY_BYTES = 64 * 2**20
 CONNECT_SECONDS = 10.0
 TRANSPORT_ERRORS = (
     httpcore2.TimeoutException,
@@ -199,10 +199,10 @@ async def _read(raw: httpcore2.Response, url: httpx2.URL, *, has_body: bool) -> 
 
 
 def _check_size(size: int, status: int) -> None:
-    if size > MAX_REPLY_BYTES:
+    if size > MAX_TOKEN_BYTES:
         raise Fault(
             "reply_too_large",
-            f"The reply is larger than {MAX_REPLY_BYTES >> 20} MiB, the most that a token holds. "
+            f"The reply is larger than {MAX_TOKEN_BYTES >> 20} MiB, the most that a token holds. "
             "Ask the server for a page of it.",
             status=status,
         )

@@ -11,9 +11,9 @@ import msgspec
 
 from workbench.core.inscription import Inscription
 from workbench.core.outcome import Fault, Result
+from workbench.core.values import shorten
 from workbench.vault import scrub
 
-EXCERPT_LENGTH = 2000
 NOT_JSON: Any = object()
 
 _COOKIE_HEADERS = ("set-cookie", "set-cookie2")
@@ -36,10 +36,7 @@ class Reply:
 
     def excerpt(self, secrets: Iterable[str]) -> str:
         # Scrub first: nothing would recognise the half of a secret that a cut leaves.
-        text: str = scrub(self.text, secrets)
-        if len(text) <= EXCERPT_LENGTH:
-            return text
-        return f"{text[:EXCERPT_LENGTH]}… [cut from {len(self.text):,} characters]"
+        return shorten(scrub(self.text, secrets))
 
     @property
     def retry_after(self) -> float | None:
@@ -60,7 +57,8 @@ class ReplyReader:
         parts = {
             rule.source.split(".")[1]
             for rule in inscription.emit or ()
-            if rule.when != "error" and str(rule.source).startswith("@response.")
+            if (rule.when or "").strip().lower() != "error"
+            and str(rule.source).startswith(("@response.", "@result."))
         }
         self._needs_json = "json" in parts
         self._keeps_text = not parts.isdisjoint({"text", "raw"})

@@ -90,7 +90,8 @@ class RequestTemplate:
         self._credentials = credential_names(self._readers) | keyed
         unconditional = (reader for reader in self._readers if reader.function != "default")
         self.required_credentials = credential_names(unconditional) | keyed
-        if self._url.host_from_data and (self._readers or keyed):
+        self.uses_credentials = bool(self._readers or keyed)
+        if self._url.host_from_data and self.uses_credentials:
             raise Invalid(
                 "The url's host comes from token data, and credentials go only to a host that is "
                 "written in the inscription. Write the host in url, with one lane for each host."
