@@ -73,7 +73,7 @@ def test_any_object_comes_back_as_it_was_written(value, wrapping, indent):
         '[{"id": 1}, {"id": 2}',
         '{"confidence": NaN}',
         '{"confidence": 1e999}',
-        '{"text": "\\ud800"}',
+        '{"value": "\\ud800"}',
         'Either {"category": "a"} or {"category": "b"}.',
         'Like {"category": "example"}, but {"category": billing}',
         '<think>{"category": "unfinished thought"}',
@@ -98,12 +98,12 @@ def test_big_integers_stay_exact():
     "reply", ["Hello.", "42", "null", "Dear Sam, " + "a long story. " * 30 + 'Set {"debug": true}.']
 )
 def test_a_text_stays_whole_where_no_json_is_needed(reply):
-    assert read(reply, needs_json=False) == {"text": reply}
+    assert read(reply, needs_json=False) == {"value": reply}
 
 
 def test_a_schema_picks_the_value_that_fits():
     shape = AnswerSchema(required=["confidence"])
-    assert read(f'Given {{"text": "hi"}}, I say {JSON}', shape.problems) == ANSWER
+    assert read(f'Given {{"value": "hi"}}, I say {JSON}', shape.problems) == ANSWER
 
 
 @pytest.mark.parametrize(
@@ -131,4 +131,4 @@ def test_zero_and_false_are_not_missing():
 def test_a_huge_malformed_reply_is_read_to_the_end(piece):
     # A quadratic scan of this would outlast the suite's time-out.
     reply = "x" + piece * (400_000 // len(piece))
-    assert read(reply, needs_json=False) == {"text": reply}
+    assert read(reply, needs_json=False) == {"value": reply}

@@ -65,6 +65,7 @@ class LlmAction(Action):
         subject = f"Lane {inscription.id!r}, action"
         spec = self._spec = parse_spec(LlmSpec, inscription.action, subject)
         needs_json = _needs_json(inscription)
+        self._demands = {"json": needs_json, "shape": inscription.action.get("answerSchema")}
         try:
             self._choice = Choice(spec.model, spec.tier, spec.group)
             self._prompt = self._compile(spec.template)
@@ -78,16 +79,15 @@ class LlmAction(Action):
             raise Invalid(f"{subject}: {error}", **error.facts) from None
 
     def _compile(self, template: str) -> Text:
-        aliases = self.inscription.presets
-        try:
-            return compile_text(template, aliases, missing=self.inscription.missing)
-        except Invalid as error:
-            if not template.startswith("credentials.", error.facts.get("position", 0)):
-                raise
-        raise Invalid(
-            "a prompt cannot use ${credentials...}, because the LLM would see the secret. "
-            "Use it in an http or command lane."
-        )
+        aliases, missing = self.inscription.presets, self.inscription.missing
+        if "credentials" in template:
+            read = compile_text(template, [*aliases, "credentials"]).references
+            if "credentials" in read - aliases.keys():
+                raise Invalid(
+                    "a prompt cannot use ${credentials...}, because the LLM would see the secret. "
+                    "Use it in an http or command lane."
+                )
+        return compile_text(template, aliases, missing=missing)
 
     def lacks(self, resources: Resources) -> Outage | None:
         try:
@@ -111,7 +111,8 @@ class LlmAction(Action):
         request = self._request(fire.scope)
         if not request.messages[0].content.strip():
             raise Fault("empty_prompt", "The prompt is empty for this token, so it was not sent.")
-        purchase = {"llm": llm.identity, "request": msgspec.to_builtins(request)}
+        # An answer that would do for a laxer version of the lane may not do for this one.
+        purchase = {"llm": llm.identity, "request": msgspec.to_builtins(request), **self._demands}
         return await fire.once(purchase, lambda: self._converse(llm, request, fire))
 
     def _request(self, scope: dict[str, Any]) -> Request:
@@ -167,7 +168,7 @@ def _reads_json(rule: Rule, inscription: Inscription) -> bool:
         reads_input = root in inscription.presets and view == "data"
         return root in ("response", "result") and not reads_input and view not in _VIEWS_OF_TEXT
     paths = compile_template(rule.source, [*inscription.presets, "response"]).paths
-    return any(path[0] == "response" and path[1:] not in ((), ("text",)) for path in paths)
+    return any(path[0] == "response" and path[1:] not in ((), ("value",)) for path in paths)
 
 
 def _repair(request: Request, text: str, bad: BadAnswer) -> Request:

@@ -61,13 +61,13 @@ class Expectation:
         self._asks_for_json = self._needs_json or asks_for_json
 
     def read(self, reply: str) -> Any:
-        """The reply's JSON, or else {"text": reply} if that will do. Raises BadAnswer."""
+        """The reply's JSON, or else {"value": reply} if that will do. Raises BadAnswer."""
         try:
             return self._read_json(reply)
         except NotJson as error:
             if self._needs_json:
                 raise BadAnswer("not_json", str(error)) from None
-            return {"text": reply}
+            return {"value": reply}
 
     def _read_json(self, reply: str) -> Any:
         values = [
