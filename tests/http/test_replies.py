@@ -25,9 +25,9 @@ def fault_of(bench, *arguments, **fields):
         ((200, 42), 42),
         ((200, '\ufeff[1, "é"]', {"Content-Type": "text/plain"}), [1, "é"]),
         ((200, gzip.compress(b'{"a": 1}'), {"Content-Encoding": "gzip"}), {"a": 1}),
-        ((200, "42", {"Content-Type": "text/plain"}), {"status": 200, "text": "42"}),
-        ((200, b"\xe9", {"Content-Type": "a/b; charset=latin-1"}), {"status": 200, "text": "é"}),
-        ((200, "é", {"Content-Type": "a/b; charset=hex"}), {"status": 200, "text": "é"}),
+        ((200, "42", {"Content-Type": "text/plain"}), {"status": 200, "value": "42"}),
+        ((200, b"\xe9", {"Content-Type": "a/b; charset=latin-1"}), {"status": 200, "value": "é"}),
+        ((200, "é", {"Content-Type": "a/b; charset=hex"}), {"status": 200, "value": "é"}),
         ((204, ""), {"status": 204}),
     ],
 )

@@ -79,7 +79,7 @@ class ReplyReader:
             # A page that says 42 or true is text, unless someone calls it JSON.
             isinstance(value, dict | list) or self._needs_json or "json" in content_type.lower()
         ):
-            value = {"status": reply.status, "text": reply.text}
+            value = {"status": reply.status, "value": reply.text}
         headers = {
             name: text for name, text in reply.headers.items() if name not in _COOKIE_HEADERS
         }
