@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 When = str | float | date | timedelta | None
 EVENTS_PER_PAGE = 250_000
+_STATUS = {kind: kind.removeprefix("fire.") for kind in FIRES}
 _COUNTS = ("calls", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
@@ -106,7 +107,7 @@ def _typed(columns: dict[str, list[Any]]) -> dict[str, Any]:
     typed: dict[str, Any] = {}
     for name, values in columns.items():
         if name == "at":
-            typed[name] = _times(np.array(values, dtype="float64"))
+            typed[name] = pd.DatetimeIndex(np.array(values, dtype="datetime64[us]"), tz="UTC")
         elif name in ("type", "actor", "lane", "place"):
             codes, names = pd.factorize(np.array(values, dtype=object))
             typed[name] = pd.array([text or None for text in names], dtype="str").take(codes)
@@ -133,25 +134,34 @@ def fires(connection: Connection, **filters: Any) -> "DataFrame":
     import pandas as pd
 
     ended = _typed(_event_columns(connection, types=list(FIRES), **filters))
-    details = [detail or {} for detail in ended["detail"]]
-    usages = [detail.get("usage", {}) for detail in details]
+    count = len(ended["id"])
+    # Most fires have no detail, so only those that do are visited.
+    details = {row: detail for row, detail in enumerate(ended["detail"]) if detail}
+    usages = {row: detail["usage"] for row, detail in details.items() if "usage" in detail}
+
+    def column(source: dict[int, Any], name: str, default: Any, dtype: Any) -> Any:
+        values = np.full(count, default, dtype=dtype)
+        values[list(source)] = [fields.get(name, default) for fields in source.values()]
+        return pd.array(values, dtype="str") if dtype is object else values
+
     return pd.DataFrame(
         {
             "id": ended["id"],
             "lane": ended["lane"],
             "version": ended["version"].astype("int64"),
-            "status": pd.Series(ended["type"]).str.removeprefix("fire."),
-            "started": (ended["at"] - pd.to_timedelta(ended["duration"], unit="s")).as_unit("us"),
+            "status": pd.Series(ended["type"]).map(_STATUS).astype("str"),
+            "started": ended["at"] - (ended["duration"] * 1e6).astype("timedelta64[us]"),
             "duration": ended["duration"],
-            "attempts": np.array([d.get("attempts", 1) for d in details], dtype="int64"),
+            "attempts": column(details, "attempts", 1, "int64"),
             "token": ended["token"],
             "outputs": ended["outputs"],
-            "llm": pd.array([usage.get("llm") for usage in usages], dtype="str"),
-            **{n: np.array([u.get(n, 0) for u in usages], dtype="int64") for n in _COUNTS},
-            "cost_usd": np.array([usage.get("cost_usd", 0.0) for usage in usages], dtype="float64"),
-            "scheduled": np.array(["tick" in detail for detail in details], dtype=bool),
-            "cause": pd.array([detail.get("cause") for detail in details], dtype="str"),
-            "error": pd.array([detail.get("error") for detail in details], dtype="str"),
+            "llm": column(usages, "llm", None, object),
+            **{name: column(usages, name, 0, "int64") for name in _COUNTS},
+            "cost_usd": column(usages, "cost_usd", 0.0, "float64"),
+            "scheduled": column(details, "tick", 0, "float64") > 0,
+            "cause": column(details, "cause", None, object),
+            "error": column(details, "error", None, object),
             "actor": ended["actor"],
-        }
+        },
+        copy=False,
     )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pydantic import PositiveInt
-from sqlalchemy import ColumnElement, bindparam, or_, select
+from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, or_, select
 
 from workbench.core.outcome import Usage
 from workbench.engine import claims
@@ -15,8 +15,10 @@ from workbench.store.schema import events, versions
 from workbench.store.statements import Among
 
 EVENT_COLUMNS = [
-    *("id", "at", "type", "actor", "lane", "version", "place", "token"),
-    *("outputs", "duration", "detail"),
+    events.c.id,
+    cast(events.c.at * 1e6, BigInteger).label("at"),
+    *events.c["type", "actor", "lane", "version", "place", "token", "outputs"],
+    *events.c["duration", "detail"],
 ]
 USAGE_COLUMNS = [
     *("llm", "calls", "input_tokens", "output_tokens"),
@@ -59,12 +61,13 @@ def read_events(
 ) -> dict[str, Any]:
     """A page of events, oldest first, as columns. While `next` is set, pass it as `after`.
 
-    Times are seconds since 1970, and `detail` is JSON text. `latest` is the newest event's id.
+    `since` and `until` are seconds since 1970, `at` is microseconds, and `detail` is JSON text.
+    `latest` is the newest event's id.
     """
     wanted = {"lane": lane, "place": place, "since": since, "until": until, "types": types}
     given = {"after": after} | {name: value for name, value in wanted.items() if value is not None}
     statement = (
-        select(*(events.c[name] for name in EVENT_COLUMNS))
+        select(*EVENT_COLUMNS)
         .where(*_filters(call, given))
         .order_by(events.c.id)
         .limit(bindparam("limit"))

@@ -54,6 +54,7 @@ class PostgresSession(Session):
     dialect = postgresql.psycopg.dialect()  # type: ignore[no-untyped-call]
     driver_error = psycopg.Error
     compiled = Compiled()
+    gather = func.json_agg
 
     def __init__(self, store: "PostgresStore") -> None:
         self._store = store

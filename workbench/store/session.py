@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import ClauseElement, Dialect, Select, Table
+from sqlalchemy import ClauseElement, Dialect, Select, Table, Text, cast, select
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from workbench.core.values import encode
+from workbench.core.values import decode, encode
 from workbench.errors import StorageError
 
 Row = tuple[Any, ...]
@@ -23,6 +23,8 @@ class Session(ABC):
     dialect: Dialect
     driver_error: type[Exception]
     compiled: Compiled
+    gather: Any
+    """The aggregate function that makes a JSON array."""
 
     def sql(self, statement: ClauseElement, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         """The statement's text, and all its parameters. A list travels as JSON."""
@@ -49,9 +51,14 @@ class Session(ABC):
         return [row[0] for row in self.rows(statement, **given)]
 
     def columns(self, statement: "Select[*Row]", **given: Any) -> dict[str, list[Any]]:
-        rows = self.rows(statement, **given)
-        names = statement.selected_columns.keys()
-        return {name: [row[i] for row in rows] for i, name in enumerate(names)}
+        """A large result, column by column. Floats keep 15 digits.
+
+        The database packs each column as JSON, in one step that leaves the GIL to other threads.
+        """
+        found = statement.subquery()
+        packed = select(*(cast(self.gather(column), Text) for column in found.c))
+        [row] = self.rows(packed, **given)
+        return {c.name: decode(text or "[]") for c, text in zip(found.c, row, strict=True)}
 
     @abstractmethod
     def run(self, statement: ClauseElement, **given: Any) -> None: ...

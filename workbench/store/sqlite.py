@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import aiosqlite
-from sqlalchemy import ClauseElement, NullPool, Table, create_engine
+from sqlalchemy import ClauseElement, NullPool, Table, create_engine, func
 from sqlalchemy.dialects.sqlite import pysqlite
 
 from workbench.errors import Refused, StorageError
@@ -21,6 +21,7 @@ from workbench.store.session import Compiled, OnConflict, Row, Session
 from workbench.store.turnstile import Turnstile
 
 POLL_SECONDS = 0.03
+QUIET_SECONDS = 2.0
 BUSY_SECONDS = 60
 # One statement takes many rows: each one hands the GIL to other threads and must win it back.
 ROWS_PER_STATEMENT = (256, 64, 16, 4, 1)
@@ -44,6 +45,7 @@ class SqliteSession(Session):
     dialect = pysqlite.dialect(paramstyle="named")
     driver_error = sqlite3.Error
     compiled = Compiled()
+    gather = func.json_group_array
 
     def __init__(self, store: "SqliteStore") -> None:
         self._store = store
@@ -60,7 +62,7 @@ class SqliteSession(Session):
 
     def insert(self, table: Table, rows: Sequence[Row], on_conflict: OnConflict = "fail") -> None:
         done = 0
-        for size in ROWS_PER_STATEMENT:
+        for size in ROWS_PER_STATEMENT if rows else ():
             while len(rows) - done >= size:
                 sql = _insert_sql(table, len(rows[0]), size, on_conflict)
                 self._connection.execute(sql, [*chain.from_iterable(rows[done : done + size])])
@@ -196,7 +198,18 @@ class SqliteStore(Store):
                 while True:
                     for (tick,) in await connection.execute_fetchall(query):
                         yield tick
-                    await asyncio.sleep(POLL_SECONDS)
+                    await self._until_log_may_have_changed()
+
+    async def _until_log_may_have_changed(self) -> None:
+        """Looking at the file's time costs an idle model a third of what a query would."""
+        log = Path(f"{self.path}-wal")
+        before = log.stat().st_mtime
+        # A commit shows only some time after its write, so a recent write proves nothing.
+        recent = abs(time.time() - before) < QUIET_SECONDS
+        for _ in range(1 if recent else round(QUIET_SECONDS / POLL_SECONDS)):
+            await asyncio.sleep(POLL_SECONDS)
+            if log.stat().st_mtime != before:
+                return
 
     def reclaim_space(self) -> None:
         with self._alone() as connection:
