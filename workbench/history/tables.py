@@ -11,8 +11,8 @@ from workbench.engine.state import LaneState
 from workbench.operations import operation
 from workbench.runner import Call
 from workbench.store import statements
+from workbench.store.among import Among
 from workbench.store.schema import events, versions
-from workbench.store.statements import Among
 
 EVENT_COLUMNS = [
     events.c.id,

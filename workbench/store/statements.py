@@ -3,7 +3,6 @@
 from typing import Any
 
 from sqlalchemy import (
-    Boolean,
     ClauseElement,
     ColumnElement,
     Table,
@@ -16,9 +15,8 @@ from sqlalchemy import (
     tuple_,
     update,
 )
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
 
+from workbench.store.among import Among
 from workbench.store.schema import (
     accepted,
     agenda,
@@ -40,30 +38,6 @@ from workbench.store.schema import (
 )
 
 Statement = ClauseElement
-
-
-class Among(ColumnElement[bool]):
-    """`column IN list`, with the list as one JSON parameter, so that the SQL text never varies."""
-
-    type = Boolean()
-    inherit_cache = False
-    _is_implicitly_boolean = True
-
-    def __init__(self, column: ColumnElement[Any], name: str) -> None:
-        self.column, self.values = column, bindparam(name)
-
-
-@compiles(Among, "sqlite")
-def _among_on_sqlite(among: Among, compiler: SQLCompiler, **options: Any) -> str:
-    column, values = (compiler.process(part, **options) for part in (among.column, among.values))
-    return f"{column} IN (SELECT value FROM json_each({values}))"
-
-
-@compiles(Among, "postgresql")
-def _among_on_postgres(among: Among, compiler: SQLCompiler, **options: Any) -> str:
-    column, values = (compiler.process(part, **options) for part in (among.column, among.values))
-    kind = "bigint" if among.column.type.python_type is int else "text"
-    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text({values}::json)::{kind}))"
 
 
 def _is(table: Table, *names: str) -> ColumnElement[bool]:
@@ -117,6 +91,7 @@ known_blobs = select(blobs.c.digest).where(Among(blobs.c.digest, "digests"))
 
 # Rows of waiting tokens: a version, whether it is claimed, and the asking lane's mark on it.
 _marked = and_(marks.c.token == tokens.c.id, marks.c.lane == bindparam("of_lane"))
+_chosen_tokens = Among(tokens.c.id, "ids", _is(tokens, "place"))
 _with_version = versions.c.seq == tokens.c.seq
 _waiting = select(versions, tokens.c.claimed, marks.c.kind).select_from(
     tokens.join(versions, _with_version).outerjoin(marks, _marked)
@@ -130,8 +105,8 @@ tokens_after = (
 tokens_containing = tokens_after.where(
     versions.c.data.contains(bindparam("needle"), escape="!") | ~versions.c.data.like("{%")
 )
-read_tokens = _waiting.where(_is(tokens, "place"), Among(tokens.c.id, "ids")).order_by(tokens.c.id)
-live_versions = select(tokens.c.seq).where(_is(tokens, "place"), Among(tokens.c.id, "ids"))
+read_tokens = _waiting.where(_chosen_tokens).order_by(versions.c.token)
+live_versions = select(tokens.c.seq).where(_chosen_tokens)
 evictable_tokens = (
     select(tokens.c.id, tokens.c.seq)
     .where(
@@ -142,10 +117,8 @@ evictable_tokens = (
     .order_by(tokens.c.id)
     .limit(bindparam("limit"))
 )
-delete_tokens = delete(tokens).where(_is(tokens, "place"), Among(tokens.c.id, "ids"))
-claim_tokens = (
-    update(tokens).where(_is(tokens, "place"), Among(tokens.c.id, "ids")).values(_set("claimed"))
-)
+delete_tokens = delete(tokens).where(_chosen_tokens)
+claim_tokens = update(tokens).where(_chosen_tokens).values(_set("claimed"))
 
 read_claims = select(claims).where(Among(claims.c.attempt, "attempts"))
 all_claims = select(claims).order_by(claims.c.attempt)
@@ -159,11 +132,7 @@ save_progress = update(claims).where(_is(claims, "attempt")).values(_set("progre
 
 _is_parked = marks.c.kind < "seen"  # "parked" and its variants, as a range for the index
 _parked = and_(_is(marks, "lane"), _is_parked)
-parked_marks = (
-    select(marks.c.token, marks.c.place, marks.c.kind, marks.c.event)
-    .where(_parked)
-    .order_by(marks.c.token)
-)
+parked_marks = select(marks.c.token, marks.c.place, marks.c.kind, marks.c.event).where(_parked)
 any_parked = select(marks.c.token).where(_parked).limit(1)
 parked_counts = (
     select(marks.c.lane, func.count())
@@ -172,12 +141,13 @@ parked_counts = (
 )
 marks_on = select(marks).where(Among(marks.c.token, "ids"))
 unmark_tokens = delete(marks).where(Among(marks.c.token, "ids"))
-unmark_for_lane = delete(marks).where(_is(marks, "lane"), Among(marks.c.token, "ids"))
+# Here and below, concatenating keeps the planner off an index that would read the whole lane.
+unmark_for_lane = unmark_tokens.where(marks.c.lane.concat("") == bindparam("of_lane"))
 unmark_lane = delete(marks).where(_is(marks, "lane"))
 
 _shelf = _is(agenda, "lane", "alias", "shelf")
 shelved_tokens = select(agenda.c.token).where(_shelf).limit(bindparam("limit"))
-shelved_under = select(agenda.c.token).where(_shelf, Among(agenda.c.key, "keys"))
+shelved_under = select(agenda.c.token).where(Among(agenda.c.key, "keys", _shelf))
 shelved_in_order = (
     select(agenda.c.rank, agenda.c.token, versions, tokens.c.claimed, marks.c.kind)
     .select_from(
@@ -194,13 +164,13 @@ shelved_in_order = (
     .limit(bindparam("limit"))
 )
 unshelve_tokens = delete(agenda).where(Among(agenda.c.token, "ids"))
-unshelve_for_alias = delete(agenda).where(
-    _is(agenda, "lane", "alias"), Among(agenda.c.token, "ids")
+unshelve_for_alias = unshelve_tokens.where(
+    agenda.c.lane.concat("") == bindparam("of_lane"), agenda.c.alias == bindparam("of_alias")
 )
 clear_alias = delete(agenda).where(_is(agenda, "lane", "alias"))
 clear_agenda = delete(agenda).where(_is(agenda, "lane"))
 
-_keys = and_(_is(accepted, "place", "field"), Among(accepted.c.value, "values"))
+_keys = Among(accepted.c.value, "values", _is(accepted, "place", "field"))
 accepted_keys = select(accepted.c.value).where(_keys)
 forget_keys = delete(accepted).where(_keys)
 forget_place_keys = delete(accepted).where(_is(accepted, "place"))
