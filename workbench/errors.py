@@ -37,6 +37,10 @@ class WorkbenchWarning(UserWarning):
     """Something was skipped or is blocked, and the caller would want to know."""
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def nearest(name: str, known: Iterable[str]) -> str | None:
     return next(iter(get_close_matches(name, list(known), n=1, cutoff=0.5)), None)
 

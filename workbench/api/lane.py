@@ -1,13 +1,14 @@
 """A lane."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from workbench.api import frames
 from workbench.api.feedback import Bar, warn
 from workbench.api.reports import Diagnosis, DryRun, Fired, Redone
 from workbench.connection.protocol import Connection
-from workbench.errors import NotFound
+from workbench.errors import NotFound, counted
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -115,7 +116,12 @@ class Lane:
 
     def rollback(self, version: int | None = None) -> "Lane":
         """Deploy an earlier version again, by default the one before this."""
-        self._call("rollback", version=version)
+        deployed = self._call("rollback", version=version)
+        if deployed["outcome"] == "superseded":
+            warn(
+                f"Lane {self.id!r} stays at version {deployed['version']}: another process has "
+                "rolled it back already. To go elsewhere, name the version: rollback(N)."
+            )
         return self
 
     def remove(self) -> None:
@@ -132,7 +138,12 @@ class Lane:
         except NotFound:
             return f"<Lane {self.id!r}: removed>"
         kind = " ".join(filter(None, (facts["kind"], facts["llm"] and f"({facts['llm']})")))
-        parts = [kind, f"version {facts['version']}", facts["state"], f"{facts['fires']:,} fires"]
+        parts = [
+            kind,
+            f"version {facts['version']}",
+            facts["state"],
+            counted(facts["fires"], "fire"),
+        ]
         parts += [f"{facts['parked']:,} parked"] if facts["parked"] else []
         return f"<Lane {self.id!r}: {', '.join(parts)}{facts['note'] and '. ' + facts['note']}>"
 
@@ -146,3 +157,7 @@ class FunctionLane(Lane):
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.__wrapped__(*arguments, **keywords)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """On an executor's worker it is only the function."""
+        return partial, (self.__wrapped__,)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.api import frames
 from workbench.connection.protocol import Connection
+from workbench.errors import counted
 
 if TYPE_CHECKING:
     from networkx import MultiDiGraph
@@ -69,7 +70,11 @@ class Drawing:
         notes = ["paused"] if overview["paused"] else []
         notes += sorted({lane["llm"] for lane in lanes if lane["llm"].startswith("mock:")})
         notes += [f"{lane['id']} is failing" for lane in lanes if lane["state"] == "failing"]
-        counts = [f"{len(places)} places", f"{len(lanes)} lanes", f"{tokens:,} tokens"]
+        counts = [
+            counted(len(places), "place"),
+            counted(len(lanes), "lane"),
+            counted(tokens, "token"),
+        ]
         return f"<{title}: {', '.join(counts + notes)}>"
 
 

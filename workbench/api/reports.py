@@ -5,13 +5,10 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from workbench.api import frames
+from workbench.errors import counted
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,11 +31,11 @@ class Loaded:
     def __repr__(self) -> str:
         if self.repeat:
             return (
-                f"{self.place!r} has already loaded {self.file}, so its {_count(self.skipped, 'row')} "
-                "were skipped. Pass again=True to add them again."
+                f"Skipped {counted(self.skipped, 'row')}: {self.place!r} has already loaded "
+                f"{self.file}. Pass again=True to add them again."
             )
         skipped = f" Skipped {self.skipped:,} with a key that it has had." if self.skipped else ""
-        return f"Loaded {_count(self.added, 'row')} from {self.file} into {self.place!r}.{skipped}"
+        return f"Loaded {counted(self.added, 'row')} from {self.file} into {self.place!r}.{skipped}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +48,10 @@ class Diagnosis:
     last_error: str | None
 
     def __repr__(self) -> str:
-        failing = f"\nIts recent fires are failing: {self.last_error}" if self.failing else ""
+        failing = ""
+        if self.failing:
+            told = (self.last_error or "") in self.message
+            failing = "\nIts recent fires are failing" + ("." if told else f": {self.last_error}")
         return f"{self.lane} ({self.reason}): {self.message}{failing}"
 
 
@@ -84,11 +84,14 @@ class Redone:
     """Old answers that had been consumed, claimed or edited, and so still stand."""
 
     def __repr__(self) -> str:
-        text = f"Queued {_count(self.queued, 'input')} again; withdrew {_count(self.withdrawn, 'old answer')}."
+        text = "Nothing was run again."
+        if self.queued:
+            text = f"Queued {counted(self.queued, 'input')} again, and withdrew "
+            text += f"{counted(self.withdrawn, 'old answer')}."
         if self.consumed:
             text += f" {len(self.consumed):,} had already been consumed or edited: see .consumed."
         if self.current:
-            text += f" Left {self.current:,} that this version answered; again=True runs them too."
+            text += f" This version has answered {self.current:,} already; again=True runs those."
         return text
 
 
@@ -136,7 +139,7 @@ def _why(row: dict[str, Any]) -> str:
 
 def describe_preview(facts: dict[str, Any], shown: int) -> str:
     llm = facts["llm"]
-    text = f"{_count(shown, 'answer')}{f' from {llm}' if llm else ''}"
+    text = f"{counted(shown, 'answer')}{f' from {llm}' if llm else ''}"
     text += f", {facts['reused']:,} of them bought earlier." if facts["reused"] else "."
     if not facts["waiting"]:
         return f"{text} Nothing waits, so these are past inputs." if shown else "Nothing waits."

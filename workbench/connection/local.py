@@ -15,15 +15,16 @@ from workbench.runner import Call
 from workbench.store import schema, statements
 
 MAX_KEY_LENGTH = 200
+_PAST_THE_END = 2**63 - 1
 
 
-@operation("batch", "read", "write")
+@operation("batch", None, "write")
 def batch(call: Call, calls: list[tuple[str, dict[str, Any]]]) -> list[Any]:
     """Run several writing operations in one transaction: all of them, or none."""
     results = []
     for name, given in calls:
         step = find_operation(name)
-        if step.mode != "write":
+        if step.mode != "write" or step.function is batch:
             raise Invalid(f"{name} cannot be part of a batch. Call it by itself.")
         results.append(_run(step, call, step.check(call.principal, given)))
     return results
@@ -31,7 +32,7 @@ def batch(call: Call, calls: list[tuple[str, dict[str, Any]]]) -> list[Any]:
 
 def _run(step: Operation, call: Call, arguments: dict[str, Any]) -> Any:
     step.authorize(call, arguments)
-    return step.function(call, **arguments)
+    return step.run(call, arguments)
 
 
 class LocalConnection:
@@ -73,16 +74,16 @@ class LocalConnection:
             if step.mode == "read":
                 return _run(step, call, checked)
             step.authorize(call, checked)
-        return step.function(call, **checked)
+        return step.run(call, checked)
 
     def follow(
         self, cursor: str | None = None, *, timeout: float = 0, limit: int = 500
     ) -> FeedPage:
         runner, deadline = self.runner, time.monotonic() + timeout
         if cursor is None:
-            with runner.reader.snapshot() as tx:
-                return {"events": [], "cursor": str(tx.last_event)}
-        if not cursor.isdecimal():
+            latest = self.call("history.events", {"after": _PAST_THE_END})["latest"]
+            return {"events": [], "cursor": str(latest)}
+        if not (cursor.isdecimal() and len(cursor) < len(str(_PAST_THE_END))):
             raise Invalid(f"{cursor[:40]!r} is not a cursor. Pass on the one that follow() gave.")
         while True:
             tick = runner.writer.catalog.tick
@@ -108,7 +109,10 @@ def _once(step: Operation, call: Call, arguments: dict[str, Any], key: str) -> A
     if not 0 < len(key) <= MAX_KEY_LENGTH or not key.isprintable():
         raise Invalid(f"An idempotency key is 1 to {MAX_KEY_LENGTH} printable characters.")
     tx, scoped = call.tx, f"{call.actor} {key}"
-    fingerprint = sha256(canonical([step.name, arguments])).hexdigest()
+    try:
+        fingerprint = sha256(canonical([step.name, arguments])).hexdigest()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Invalid(f"The arguments of {step.name} must be JSON: {error}.") from None
     if earlier := tx.session.row(statements.read_request, of_key=scoped):
         if earlier[0] != fingerprint:
             raise Refused(f"The key {key!r} was used for another request. Use a new key.", key=key)

@@ -1,12 +1,13 @@
 """What a lane has answered for each of its inputs, read from its fires."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from workbench.core import events
 from workbench.core.events import Event
+from workbench.core.plan import Plan
 from workbench.core.tokens import Token
 from workbench.core.values import Data
 from workbench.engine.lanes import result_of
@@ -24,10 +25,13 @@ class Answer(Struct, gc=False):
     outputs: list[Token]
 
 
-def latest_answers(tx: Transaction, lane: str) -> dict[int, Answer]:
+def latest_answers(
+    tx: Transaction, lane: str, visible: Callable[[Plan], bool]
+) -> dict[int, Answer]:
     """By the id of the input: a token of the lane's leading preset."""
     fires = [Event._make(row) for row in tx.session.rows(statements.fires_of_lane, of_lane=lane)]
-    answers = {}
+    shown = {v for v in {fire.version for fire in fires} if visible(tx.plan(lane, v))}
+    fires, answers = [fire for fire in fires if fire.version in shown], {}
     for start in range(0, len(fires), FIRES_PER_READ):
         for answer in _answers(tx, fires[start : start + FIRES_PER_READ]):
             answers[answer.input.id] = answer

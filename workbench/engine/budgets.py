@@ -102,5 +102,5 @@ def check_fire(budgets: dict[str, Any] | None, lane: str, so_far: Usage, next_ca
             raise Fault(
                 "fire_budget",
                 f"The next LLM call could bring this fire to {amount:,.7g}, past {name}="
-                f"{cap[name]:,.10g}. Lower the action's 'maxTokens', or raise it with set_budget().",
+                f"{cap[name]:,.10g}. Lower the action's 'maxTokens', or call set_budget().",
             )

@@ -49,6 +49,7 @@ def deploy(
     lane.version = plan.version = lane.version + 1
     lane.wiring, lane.removed = Wiring.of(plan), False
     lane.hold, lane.throttle, lane.recent, lane.clock_due = None, 0, 0, 0
+    lane.last_error = ""
     tx.new_plans[plan.id, plan.version] = plan
     tx.rewire()
     for place in (*lane.wiring.reads.values(), *lane.wiring.writes):
@@ -69,6 +70,18 @@ def deploy(
     return lane, "created" if created else "changed"
 
 
+def same_versions(tx: Transaction, lane: str) -> set[int]:
+    """The versions whose inscription is the current one: a rollback or a rerun makes twins."""
+    rows = tx.session.rows(statements.lane_inscriptions, of_lane=lane)
+    return {row[1] for row in rows if row[5] == rows[-1][5]}
+
+
+def restored_elsewhere(tx: Transaction, lane: str) -> bool:
+    """Whether another process has made the current version by going back to an earlier one."""
+    *earlier, current = tx.session.rows(statements.lane_inscriptions, of_lane=lane)
+    return current[4] != THIS_PROCESS and any(old[5] == current[5] for old in earlier)
+
+
 def _binds(plan: Plan) -> Any:
     inscription = plan.inscription
     return list(inscription.presets.items()), inscription.mode, plan.presets.progress
@@ -81,7 +94,7 @@ def _forget_progress(tx: Transaction, lane: LaneState) -> None:
 
 
 def set_running(tx: Transaction, lane: LaneState, running: bool, actor: str) -> None:
-    if lane.running == running or lane.wiring.kind == "link":
+    if lane.running == running or (running and lane.wiring.kind == "link"):
         return
     lane.running = running
     ticks.arm(tx, lane, tx.plan(lane.id, lane.version))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from workbench.core.tokens import Token
 from workbench.core.values import encode
 from workbench.engine.claims import progress_of
 from workbench.engine.state import LaneState
@@ -12,12 +13,13 @@ from workbench.engine.tokens import scan
 from workbench.engine.transaction import Transaction
 from workbench.language import NOW, compile_query
 from workbench.store import statements
+from workbench.store.blobs import read_token
 from workbench.store.session import Row
 
 
 def wake_suspended(tx: Transaction, lane: LaneState) -> None:
-    """Hand each suspended fire the first new token that it asked for."""
-    news = [place for place, seen in lane.awaits.items() if seen < tx.places[place].newest]
+    """Hand each suspended fire the first token that it asked for."""
+    news = [place for place, seen in lane.awaits.items() if seen < tx.last_version]
     if not news:
         return
     tx.flush()
@@ -29,7 +31,7 @@ def wake_suspended(tx: Transaction, lane: LaneState) -> None:
             for attempt, progress in asleep.items()
             if progress.awaits and progress.awaits[0] == place
         }
-        for token, _ in scan(tx.session, place, lane.awaits[place]):
+        for token in _arrivals(tx, place, lane.awaits[place]):
             for attempt, query in list(queries.items()):
                 if (query.accepts is None or query.accepts(token.data)) and (
                     query.joins is None or query.joins(token.data, {NOW: tx.now})
@@ -41,10 +43,23 @@ def wake_suspended(tx: Transaction, lane: LaneState) -> None:
                     )
                     lane.retry_at, lane.retry_set = tx.now, tx.now
                     del queries[attempt]
-        lane.awaits = lane.awaits | {place: tx.places[place].newest}
+            if not queries:
+                break
+        lane.awaits = lane.awaits | {place: tx.last_version}
         if not queries:
             del lane.awaits[place]
             tx.rewire()
+
+
+def _arrivals(tx: Transaction, place: str, after: int) -> Iterator[Token]:
+    """At first what waits there; then every new version, even one that is consumed already."""
+    if not after:
+        yield from (token for token, _ in scan(tx.session, place))
+        return
+    read = statements.versions_in_place
+    while rows := tx.session.rows(read, of_place=place, after=after, limit=512):
+        yield from (read_token(tx.session, row) for row in rows)
+        after = rows[-1][0]
 
 
 def due_claims(tx: Transaction, lane: LaneState, *, in_order: bool) -> Iterator[Row]:

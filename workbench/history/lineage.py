@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from workbench.core.events import TOKEN_RESTORED, Event
+from workbench.core.events import BASELINE, TOKEN_RESTORED, Event
 from workbench.core.tokens import Token
 from workbench.engine.tokens import read_versions
 from workbench.errors import NotFound
-from workbench.operations import operation
+from workbench.operations import Serial, operation
 from workbench.runner import Call
 from workbench.store import statements
 
 
 @operation("history.lineage", "read")
-def lineage(call: Call, token: int) -> list[dict[str, Any]]:
+def lineage(call: Call, token: Serial) -> list[dict[str, Any]]:
     """Every token version that led to this token, oldest first, with the event that made it."""
     session, found, rows = call.tx.session, dict[int, Token](), []
 
@@ -29,9 +29,9 @@ def lineage(call: Call, token: int) -> list[dict[str, Any]]:
     while level:
         found |= level
         ids = list({version.event for version in level.values()})
-        made_by = {
-            row[0]: Event._make(row) for row in session.rows(statements.read_events, ids=ids)
-        }
+        makers = map(Event._make, session.rows(statements.read_events, ids=ids))
+        # A baseline takes the id of the last event that was pruned.
+        made_by = {maker.id: maker for maker in makers if maker.type != BASELINE}
         parents: dict[int, list[int]] = {}
         for seq, version in level.items():
             event = made_by.get(version.event)

@@ -15,11 +15,13 @@ from workbench.engine.binder import Binder, full_place
 from workbench.engine.pump import is_halted, is_holding, lacks_tokens
 from workbench.engine.state import LaneState
 from workbench.engine.transaction import Transaction
+from workbench.errors import counted
 from workbench.runner import Runner
 from workbench.runner.presence import WorkerState
 from workbench.store import statements
 
 SAMPLE = 1000
+_NO_RUNNER = "no process runs this model. Open it with run=True."
 # A rate limit that lasts longer than this is reported as an outage, instead of waited for.
 PATIENT_SECONDS, PATIENT_STREAK = 120, 6
 
@@ -101,7 +103,8 @@ class Examiner:
         if is_holding(tx, lane, plan):
             return self._parked(lane)
         if between_ticks:
-            return Finding("schedule", f"It waits for its next tick, at {iso(lane.due)}.")
+            nobody = "" if self._someone_runs() else f" But {_NO_RUNNER}"
+            return Finding("schedule", f"It waits for its next tick, at {iso(lane.due)}.{nobody}")
         if plan.presets.progress == "none" and not lane.wiring.scheduled:
             return Finding("no_tokens", "No token drives it. Give it a schedule, or call fire().")
         if place := full_place(tx, plan, binding):
@@ -116,8 +119,7 @@ class Examiner:
             )
         if self._someone_runs():
             return Finding("ready", "It can fire now.", moving=True)
-        message = "It can fire, but no process runs this model. Open it with run=True."
-        return Finding("ready", message, blocked=True)
+        return Finding("ready", f"It can fire, but {_NO_RUNNER}", blocked=True)
 
     def _someone_runs(self) -> bool:
         return self._runner.active or bool(self.others)
@@ -125,14 +127,16 @@ class Examiner:
     def _parked(self, lane: LaneState) -> Finding:
         count = self.parked([lane]).get(lane.id, 0)
         message = (
-            f"It has parked {count:,} token{'s' * (count != 1)}. The last error: {lane.last_error}"
-            "\nSee parked(); retry() or a new version frees them."
+            f"It has parked {counted(count, 'token')}. See parked(); retry() or a new version "
+            "frees them."
         )
-        return Finding("parked", message, blocked=True)
+        cause = f" The last error: {lane.last_error}" if lane.last_error else ""
+        return Finding("parked", message + cause, blocked=True)
 
     def _nothing_binds(self, lane: LaneState, plan: Plan) -> Finding:
         if lane.in_flight:
-            return Finding("claimed", f"Its {lane.in_flight:,} fires in flight hold the tokens.")
+            message = f"It has {counted(lane.in_flight, 'fire')} in flight, and nothing else binds."
+            return Finding("claimed", message)
         if self.parked([lane]):
             return self._parked(lane)
         for step in plan.presets.steps.values():
@@ -166,9 +170,10 @@ class Examiner:
         for step in plan.presets.steps.values():
             if step.optional or step.trigger:
                 continue
-            sample = list(islice(tokens.scan(self._tx.session, step.place), SAMPLE))
-            accepts = step.query.accepts
-            matching = [found for found in sample if accepts is None or accepts(found[0].data)]
+            accepts, session = step.query.accepts, self._tx.session
+            held = tokens.scan(session, step.place, 0, step.query.needles)
+            fitting = (found for found in held if accepts is None or accepts(found[0].data))
+            matching = list(islice(fitting, step.needs + SAMPLE))
             if step.absent:
                 if matching and step.query.joins is None:
                     message = (
@@ -176,6 +181,7 @@ class Examiner:
                     )
                     return Finding("no_match", message), None
             elif not matching:
+                sample = islice(tokens.scan(session, step.place), SAMPLE)
                 return _nearest_miss(step, [token for token, _ in sample])
             elif len(matching) < step.needs:
                 message = f"It needs {step.needs:,} from {step.place!r}; {len(matching):,} match."

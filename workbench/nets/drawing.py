@@ -4,6 +4,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from pydantic import PositiveInt
+
 from workbench.core.inscription import Id
 from workbench.core.plan import Plan
 from workbench.core.routing import ERROR, SUCCESS
@@ -23,8 +25,7 @@ def draw(call: Call, net: Id, members: list[str], description: str | None = None
     """Add places and lanes to a named drawing, creating it if need be."""
     tx, nets = call.tx, call.tx.setting(NETS) or {}
     for name in members:
-        if not tx.lanes.peek(name):
-            kind_of(call, name)
+        kind_of(call, name)
     old = nets.get(net, {"members": [], "description": None})
     members = list(dict.fromkeys([*old["members"], *members]))
     drawing = {"members": members, "description": description or old["description"]}
@@ -40,10 +41,29 @@ def remove(call: Call, net: str) -> None:
 
 
 def _members(call: Call, net: str) -> set[str]:
-    nets = call.tx.setting(NETS) or {}
+    nets = _visible_nets(call)
     if net not in nets:
         raise NotFound(f"There is no net {net!r}. {suggest(net, nets)}")
     return set(nets[net]["members"])
+
+
+def _visible_nets(call: Call) -> dict[str, Any]:
+    """Those that draw something that the caller may see."""
+    nets: dict[str, Any] = call.tx.setting(NETS) or {}
+    if call.principal.reads is None:
+        return nets
+    return {
+        name: drawing
+        for name, drawing in nets.items()
+        if any(_visible_kind(call, member) for member in drawing["members"])
+    }
+
+
+def _visible_kind(call: Call, name: str) -> Literal["place", "lane"] | None:
+    if call.tx.places.peek(name) and call.principal.sees(name):
+        return "place"
+    lane = call.tx.lanes.peek(name)
+    return "lane" if lane and call.principal.sees_lane(lane) else None
 
 
 @operation("model.ids", "read")
@@ -53,17 +73,15 @@ def ids(call: Call) -> dict[str, list[str]]:
     return {
         "places": [place.id for place in tx.places.current() if principal.sees(place.id)],
         "lanes": [lane.id for lane in tx.lanes.current() if principal.sees_lane(lane)],
-        "nets": list(tx.setting(NETS) or {}),
+        "nets": list(_visible_nets(call)),
     }
 
 
 @operation("model.kind_of", "read")
 def kind_of(call: Call, id: str) -> Literal["place", "lane"]:
     """Whether an id names a place or a lane."""
-    if call.tx.places.peek(id) and call.principal.sees(id):
-        return "place"
-    if (lane := call.tx.lanes.peek(id)) and call.principal.sees_lane(lane):
-        return "lane"
+    if kind := _visible_kind(call, id):
+        return kind
     known = ids(call)
     hint = suggest(id, known["places"] + known["lanes"])
     raise NotFound(f"There is no place or lane {id!r}. {hint}", id=id)
@@ -166,9 +184,9 @@ def links(
     place: ReadablePlace,
     relation: str | None = None,
     direction: Literal["out", "in", "both"] = "out",
-    depth: int | None = None,
+    depth: PositiveInt | None = None,
 ) -> list[dict[str, Any]]:
-    """Walk the link lanes from a place: `depth` steps, or else one, and on through transitive ones."""
+    """Walk the links from a place: `depth` steps, or else one and on through transitive ones."""
     call.tx.place(place)
     neighbours = defaultdict(list)
     for lane in filter(call.principal.sees_lane, call.tx.lanes.current()):

@@ -29,11 +29,12 @@ def deploy(
     tx, principal = call.tx, call.principal
     name = inscription.get("id") if isinstance(inscription, dict) else None
     old = tx.lanes.peek(name) if isinstance(name, str) else None
+    if old and not principal.sees_lane(old):
+        raise Refused(f"The id {name!r} is taken. Choose another.")
     wirings = [old.wiring] if old else []
     lane, outcome = lanes.deploy(tx, inscription, call.actor, origin=origin, force=force)
     for wiring in (*wirings, lane.wiring):
-        principal.require_places(wiring.reads.values(), writing=False)
-        principal.require_places((*wiring.consumes, *wiring.writes), writing=True)
+        principal.require_wiring(wiring)
     if start and (not wirings or wirings[0].kind != lane.wiring.kind):
         principal.require("control", "starting a lane")
         lanes.set_running(tx, lane, True, call.actor)
@@ -75,19 +76,28 @@ def versions(call: Call, lane: LaneId) -> list[dict[str, Any]]:
             "inscription": decode(document),
         }
         for _, version, at, actor, _, _, document in rows
+        if call.principal.sees_version(call.tx.plan(lane, version))
     ]
 
 
 @operation("lane.rollback", "design")
 def rollback(call: Call, lane: LaneId, version: int | None = None) -> dict[str, Any]:
-    """Deploy an earlier version again, by default the one before this."""
+    """Deploy an earlier version again, by default the one before this.
+
+    With no `version`, a rollback that another process has made already is not undone.
+    """
     current = call.tx.lane(lane).version
+    if version is None and lanes.restored_elsewhere(call.tx, lane):
+        return {"id": lane, "version": current, "outcome": "superseded"}
     if version is None and current == 1:
         raise Refused(f"Lane {lane!r} has only one version, so there is none to go back to.")
     wanted = current - 1 if version is None else version
     if not 1 <= wanted <= current:
         raise NotFound(f"Lane {lane!r} has versions 1 to {current}, not {wanted}.")
-    return deploy(call, call.tx.plan(lane, wanted).document, force=True)
+    plan = call.tx.plan(lane, wanted)
+    if not call.principal.sees_version(plan):
+        raise Refused(f"Version {wanted} of {lane!r} uses places that {call.actor} may not see.")
+    return deploy(call, plan.document, force=True)
 
 
 @operation("lane.parked", "read")
@@ -96,6 +106,8 @@ def parked(call: Call, lane: LaneId) -> list[dict[str, Any]]:
     call.tx.lane(lane)
     rows = []
     for fire in lanes.parked_fires(call.tx.session, lane):
+        if not call.principal.sees_version(call.tx.plan(lane, fire.event.version)):
+            continue
         details = fire.event.details()
         kept = lanes.read_result(call.tx.session, fire.event.result)
         about = {name: details.get(name) for name in ("error", "cause", "outcome", "traceback")}

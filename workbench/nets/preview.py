@@ -17,16 +17,16 @@ from workbench.engine import claims
 from workbench.engine.answers import latest_answers
 from workbench.engine.binder import Binder
 from workbench.engine.claims import Claim
-from workbench.engine.lanes import read_result
+from workbench.engine.lanes import read_result, same_versions
 from workbench.engine.recorder import AT_FIRST, Recorder, add_totals, fault_of
 from workbench.engine.state import LaneState, Totals
 from workbench.engine.tokens import scan
 from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused
-from workbench.nets.places import count
 from workbench.operations import LaneId, operation
 from workbench.runner import Call
 from workbench.runner.attempt import action_of
+from workbench.store import statements
 
 
 class Trial(msgspec.Struct):
@@ -49,17 +49,15 @@ def preview(
     with runner.reader.snapshot() as call.tx:
         state = call.tx.lane(lane)
         plan = call.tx.plan(lane, state.version)
-        if plan.kind == "link" or (plan.effect and not plan.effect.repeatable):
+        if plan.kind == "link":
+            raise Refused(f"Lane {lane!r} is a link, which relates places and never fires.")
+        if plan.effect and not plan.effect.repeatable:
             raise Refused(f"A preview of lane {lane!r} would have real effects. Use dry_run().")
         llm = action_of(plan).uses(runner.resources) if plan.effect else ""
-        trials, waiting = _waiting(call.tx, state, plan, n), 0
-        if trials and (first := plan.presets.first):
-            own = first.query.joins is None and first.query.accepts is not None
-            waiting = _count(call, first.place, first.query.accepts if own else None)
-            waiting = math.ceil(
-                waiting / len(tokens_of(trials[0].binding.get(first.alias, [])) or [0])
-            )
-        trials = trials or _past(call.tx, state, plan, n, llm)
+        trials = _waiting(call.tx, state, plan, n)
+        waiting = _fires_ahead(call.tx, plan, trials[0].binding) if len(trials) == n else 0
+        waiting = max(waiting, len(trials))
+        trials = trials or _past(call, plan, n, llm)
     pending = [trial for trial in trials if trial.outcome is None]
     if pending and (outage := runner.lacks(plan)):
         raise Refused(f"Lane {lane!r} cannot be previewed. {outage.message}")
@@ -74,10 +72,17 @@ def preview(
     return {"rows": [_row(plan, t) for t in trials], "llm": llm, **_project(plan, trials, waiting)}
 
 
-def _count(call: Call, place: str, accepts: Any) -> int:
-    if accepts is None:
-        return count(call, place)
-    return sum(accepts(token.data) for token, _ in scan(call.tx.session, place))
+def _fires_ahead(tx: Transaction, plan: Plan, sample: Binding) -> int:
+    """Going by the leading preset, and taking it that every token finds its partners."""
+    if (first := plan.presets.first) is None:
+        return 1
+    if accepts := first.query.accepts:
+        matching = sum(accepts(token.data) for token, _ in scan(tx.session, first.place))
+    else:
+        matching = tx.places[first.place].count
+    marks = tx.session.rows(statements.all_marks) if plan.presets.progress != "sweep" else ()
+    passed = sum(mark[1:3] == (plan.id, first.place) for mark in marks)
+    return math.ceil((matching - passed) / (len(tokens_of(sample.get(first.alias, []))) or 1))
 
 
 def _waiting(tx: Transaction, lane: LaneState, plan: Plan, n: int) -> list[Trial]:
@@ -92,13 +97,15 @@ def _waiting(tx: Transaction, lane: LaneState, plan: Plan, n: int) -> list[Trial
     return trials
 
 
-def _past(tx: Transaction, lane: LaneState, plan: Plan, n: int, llm: str) -> list[Trial]:
+def _past(call: Call, plan: Plan, n: int, llm: str) -> list[Trial]:
     """What this version has answered; or, if nothing yet, the inputs of earlier versions."""
-    fires = list(dict.fromkeys(a.fire for _, a in sorted(latest_answers(tx, lane.id).items())))
+    tx, same = call.tx, same_versions(call.tx, plan.id)
+    answers = latest_answers(tx, plan.id, call.principal.sees_version)
+    fires = list(dict.fromkeys(answer.fire for _, answer in sorted(answers.items())))
     current = [
         fire
         for fire in fires
-        if fire.version == plan.version and fire.result and llm
+        if fire.version in same and fire.result and llm
         if fire.details().get("usage", {}).get("llm") == llm
     ]
     fitting = (fire for fire in fires if fire.bound().keys() == plan.presets.steps.keys())
@@ -173,7 +180,7 @@ def _row(plan: Plan, trial: Trial) -> dict[str, Any]:
 def _project(plan: Plan, trials: list[Trial], waiting: int) -> dict[str, Any]:
     used = sum((trial.usage for trial in trials), Usage())
     scale = waiting / len(trials) if trials else 0
-    at_once = 1 if plan.single else plan.inscription.concurrency
+    at_once = 1 if plan.single or plan.evaluate else min(plan.inscription.concurrency, waiting or 1)
     return {
         "waiting": waiting,
         "reused": sum(trial.reused for trial in trials),

@@ -7,8 +7,9 @@ from workbench.core.events import Event
 from workbench.core.tokens import Token
 from workbench.engine import tokens
 from workbench.engine.answers import Answer, latest_answers
+from workbench.engine.lanes import same_versions
 from workbench.engine.recorder import forget_seen, still_waiting
-from workbench.engine.state import LaneState
+from workbench.engine.state import SEEN, LaneState, Wiring
 from workbench.engine.transaction import Transaction, key_of
 from workbench.language import NOW, compile_query
 from workbench.operations import LaneId, operation
@@ -27,16 +28,24 @@ _STATUS = {
 def results(call: Call, lane: LaneId) -> list[dict[str, Any]]:
     """A row for each input, oldest first: its data, the latest answer, and its status."""
     tx = call.tx
-    first = tx.plan(lane, tx.lane(lane).version).presets.first
-    answers = latest_answers(tx, lane)
+    presets = tx.plan(lane, tx.lane(lane).version).presets
+    answers = latest_answers(tx, lane, call.principal.sees_version)
     rows = {token_id: _row(answer) for token_id, answer in answers.items()}
-    parked = {mark[0] for mark in tx.session.rows(statements.parked_marks, of_lane=lane)}
-    for token, claimed in tokens.scan(tx.session, first.place) if first else ():
-        answer, accepts = answers.get(token.id), first and first.query.accepts
-        freed = answer and answer.fire.type == events.FIRE_PARKED
-        answered = answer and answer.input.seq == token.seq and not freed
-        if not (answered or token.id in parked) and (not accepts or accepts(token.data)):
+    marked = {mark[0]: mark[3] for mark in tx.session.rows(statements.all_marks) if mark[1] == lane}
+    for token_id, row in rows.items():
+        if row["status"] == "parked" and token_id not in marked:
+            row["status"] = "failed"
+    accepts = presets.first and presets.first.query.accepts
+    for token, claimed in tokens.scan(tx.session, presets.first.place) if presets.first else ():
+        answer = answers.get(token.id)
+        answered = answer is not None and answer.input.seq == token.seq
+        # A lane that only reads on ticks leaves no marks: its latest answer stands.
+        if answered and (token.id in marked or presets.progress == "sweep"):
+            continue
+        if not accepts or accepts(token.data):
             status = "running" if claimed else "waiting"
+            if token.id in marked:
+                status = "running" if marked[token.id] == SEEN else "parked"
             rows[token.id] = {
                 "token": token.id,
                 "input": token.data,
@@ -71,11 +80,13 @@ def redo(call: Call, lane: LaneId, where: str = "", again: bool = False) -> dict
     plan = tx.plan(lane, state.version)
     llm = action_of(plan).uses(call.runner.resources) if plan.effect else ""
     report: dict[str, Any] = {"queued": 0, "withdrawn": 0, "current": 0, "consumed": []}
-    for fire in _chosen_fires(tx, lane, where):
+    current = same_versions(tx, lane)
+    for fire in _chosen_fires(call, lane, where):
         answered_by = fire.details().get("usage", {}).get("llm", llm)
-        if not again and fire.version == state.version and llm in ("", answered_by):
+        if not again and fire.version in current and llm in ("", answered_by):
             report["current"] += 1
         elif _queue_again(tx, state, fire, call.actor):
+            call.principal.require_wiring(Wiring.of(tx.plan(lane, fire.version)))
             report["queued"] += 1
             _withdraw(tx, fire, call.actor, report)
     if again:
@@ -85,12 +96,11 @@ def redo(call: Call, lane: LaneId, where: str = "", again: bool = False) -> dict
     return report
 
 
-def _chosen_fires(tx: Transaction, lane: str, where: str) -> list[Event]:
-    query, scope = compile_query(where), {NOW: tx.now}
+def _chosen_fires(call: Call, lane: str, where: str) -> list[Event]:
+    query, scope = compile_query(where), {NOW: call.tx.now}
     rows = []
-    for _, answer in sorted(latest_answers(tx, lane).items()):
-        about = {k: v for k, v in _row(answer).items() if k not in ("input", "answer", "token")}
-        row = about | answer.input.data | answer.fields
+    for _, answer in sorted(latest_answers(call.tx, lane, call.principal.sees_version).items()):
+        row = _columns(answer)
         if (query.accepts is None or query.accepts(row)) and (
             query.joins is None or query.joins(row, scope)
         ):
@@ -99,6 +109,14 @@ def _chosen_fires(tx: Transaction, lane: str, where: str) -> list[Event]:
     # Parked inputs still wait in their place: retry() is for them.
     fires = [fire for _, fire in rows[: query.limit] if fire.type != events.FIRE_PARKED]
     return list(dict.fromkeys(fires))
+
+
+def _columns(answer: Answer) -> dict[str, Any]:
+    """A row of `results`, under every name that its frame may give a column."""
+    about = {k: v for k, v in _row(answer).items() if k not in ("input", "answer", "token")}
+    spare = {f"_{name}": value for name, value in about.items()}
+    spare |= {f"input_{name}": value for name, value in answer.input.data.items()}
+    return spare | about | answer.input.data | answer.fields
 
 
 def _live_rows(tx: Transaction, token: Token) -> list[Any]:

@@ -12,10 +12,11 @@ from workbench.core.values import decode, encode_checked
 from workbench.engine import claims
 from workbench.engine.claims import Abandoned, Claim, Outcome, Report, Suspended
 from workbench.engine.pump import Pump
+from workbench.engine.state import Wiring
 from workbench.engine.transaction import Transaction
 from workbench.errors import Refused
 from workbench.language import compile_query
-from workbench.operations import LaneId, ReadablePlace, operation
+from workbench.operations import LaneId, ReadablePlace, Serial, operation
 from workbench.runner import Call
 from workbench.runner.attempt import action_of, idempotency_key
 from workbench.runner.presence import LEASE_SECONDS, WorkerState, heartbeat
@@ -35,6 +36,9 @@ class _Guest:
 
     def claims_ahead(self, plan: Any) -> int:
         return 1
+
+    def spare(self, tx: Transaction, plan: Any, limit: int) -> int:
+        return limit
 
     def can_isolate(self, claimed: list[Claim]) -> bool:
         return True
@@ -60,6 +64,10 @@ def claim(call: Call, lane: LaneId, worker: str) -> dict[str, Any] | None:
         return None
     guest.announce(tx)
     claimed = tx.claimed.pop()
+    # A resumed fire may be of an earlier version, or have been suspended by another worker.
+    call.principal.require_wiring(Wiring.of(claimed.plan))
+    if woken_by := claimed.progress.woken_by:
+        call.principal.require_places([woken_by["_meta"]["place"]], writing=False)
     scope = claimed.plan.scope(claimed.binding, claimed.started, meta=True)
     return {
         "attempt": claimed.attempt,
@@ -73,7 +81,7 @@ def claim(call: Call, lane: LaneId, worker: str) -> dict[str, Any] | None:
     }
 
 
-def _held(call: Call, worker: str, attempt: int) -> Claim:
+def _held(call: Call, worker: str, attempt: Serial) -> Claim:
     tx, name = call.tx, _worker(call, worker)
     tx.flush()
     row = tx.session.row(statements.read_claims, attempts=[attempt])
@@ -83,7 +91,7 @@ def _held(call: Call, worker: str, attempt: int) -> Claim:
     return claims.read_claim(tx, row)
 
 
-def _end(call: Call, worker: str, attempt: int, outcome: Outcome) -> None:
+def _end(call: Call, worker: str, attempt: Serial, outcome: Outcome) -> None:
     held = _held(call, worker, attempt)
     claims.conclude(call.tx, [Report(held, outcome, call.tx.now - held.started)])
 
@@ -93,20 +101,25 @@ def _json(value: Any) -> Any:
 
 
 @operation("work.heartbeat", "work")
-def keep_alive(call: Call, worker: str, attempt: int) -> None:
+def keep_alive(call: Call, worker: str, attempt: Serial) -> None:
     """Keep the worker's claims. Refused if this attempt has lost its own."""
     _held(call, worker, attempt)
 
 
 @operation("work.checkpoint", "work")
-def checkpoint(call: Call, worker: str, attempt: int, saved: Any) -> None:
+def checkpoint(call: Call, worker: str, attempt: Serial, saved: Any) -> None:
     """Commit progress, for a later attempt to resume from."""
     claims.checkpoint(call.tx, _held(call, worker, attempt), _json(saved))
 
 
 @operation("work.suspend", "work")
 def suspend(
-    call: Call, worker: str, attempt: int, place: ReadablePlace, arcql: str = "", saved: Any = None
+    call: Call,
+    worker: str,
+    attempt: Serial,
+    place: ReadablePlace,
+    arcql: str = "",
+    saved: Any = None,
 ) -> None:
     """Keep the tokens but free the worker, until `place` holds a token that matches."""
     compile_query(arcql)
@@ -114,18 +127,18 @@ def suspend(
 
 
 @operation("work.complete", "work")
-def complete(call: Call, worker: str, attempt: int, result: Any) -> None:
+def complete(call: Call, worker: str, attempt: Serial, result: Any) -> None:
     """End the fire with a result, which the lane's emit rules route."""
     _end(call, worker, attempt, Result(_json(result)))
 
 
 @operation("work.fail", "work")
-def fail(call: Call, worker: str, attempt: int, error: str, passing: bool = False) -> None:
+def fail(call: Call, worker: str, attempt: Serial, error: str, passing: bool = False) -> None:
     """End the attempt with an error. A passing one is retried."""
     _end(call, worker, attempt, Fault("worker_error", error, passing=passing))
 
 
 @operation("work.abandon", "work")
-def abandon(call: Call, worker: str, attempt: int) -> None:
+def abandon(call: Call, worker: str, attempt: Serial) -> None:
     """Give back a fire whose action never took effect."""
     _end(call, worker, attempt, Abandoned())

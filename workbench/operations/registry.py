@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from workbench.core.spec import Spec, parse_spec
+from workbench.engine.pump import PAUSED
 from workbench.engine.transaction import Transaction
-from workbench.errors import NotFound, suggest
+from workbench.errors import NotFound, Refused, suggest
 from workbench.operations.principal import Principal, Right
 
 RunnerT = TypeVar("RunnerT")
@@ -20,6 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 ReadablePlace = Annotated[str, "readable place"]
 WritablePlace = Annotated[str, "writable place"]
 LaneId = Annotated[str, "lane"]
+# A larger number would fail in the database, and take its group of writes with it.
+Serial = Annotated[int, Field(ge=0, lt=2**63)]
 
 Mode = Literal["read", "write", "own"]
 """In a snapshot; in the writer's transaction; or opening transactions of its own."""
@@ -45,7 +48,8 @@ class _Arguments(Spec):
 @dataclass(frozen=True)
 class Operation:
     name: str
-    right: Right
+    right: Right | None
+    """None for one that only runs others, each under its own right."""
     mode: Mode
     function: Callable[..., Any]
 
@@ -66,11 +70,13 @@ class Operation:
         return create_model(self.name, __base__=_Arguments, **fields)
 
     def check(self, principal: Principal, given: Mapping[str, Any]) -> dict[str, Any]:
-        principal.require(self.right, self.name)
+        if self.right:
+            principal.require(self.right, self.name)
         return parse_spec(self.arguments, given, self.name).__dict__
 
     def authorize(self, context: Context[Any], arguments: dict[str, Any]) -> None:
         principal = context.principal
+        self._refuse_if_moved(context.tx)
         if principal.reads is None and principal.writes is None:
             return
         for parameter in self._parameters:
@@ -78,19 +84,43 @@ class Operation:
             if parameter.annotation in (ReadablePlace, WritablePlace):
                 principal.require_places([name], writing=parameter.annotation == WritablePlace)
             elif parameter.annotation == LaneId:
-                # The same answer for a hidden lane as for none, and no hint at other names.
                 lane = context.tx.lanes.peek(name)
                 if lane is None or not principal.sees_lane(lane):
-                    raise NotFound(f"There is no lane {name!r} that {principal.name} may see.")
+                    raise _unseen(principal, "lane", name)
                 if self.right != "read":
-                    changed = (*lane.wiring.consumes, *lane.wiring.writes)
-                    principal.require_places(changed, writing=True)
+                    principal.require_wiring(lane.wiring)
+
+    def _refuse_if_moved(self, tx: Transaction) -> None:
+        """A change to the model that a migration left behind would be lost without a word."""
+        moved_to = (tx.setting(PAUSED) or {}).get("moved_to")
+        changes = self.right != "read" and self.mode != "read"
+        if moved_to and changes and self.name not in ("model.resume", "history.backup"):
+            raise Refused(
+                f"This model has moved to {moved_to}. Open it there, or call resume() to use this "
+                "one instead."
+            )
+
+    def run(self, context: Context[Any], arguments: dict[str, Any]) -> Any:
+        try:
+            return self.function(context, **arguments)
+        except NotFound as error:
+            for kind in ("place", "lane") if context.principal.reads is not None else ():
+                if kind in error.facts:
+                    raise _unseen(context.principal, kind, error.facts[kind]) from None
+            raise
+
+
+def _unseen(principal: Principal, kind: str, name: str) -> NotFound:
+    """The same answer for what is hidden as for what is missing, with no hint at other names."""
+    return NotFound(f"There is no {kind} {name!r} that {principal.name} may see.", **{kind: name})
 
 
 OPERATIONS: dict[str, Operation] = {}
 
 
-def operation(name: str, right: Right, mode: Mode | None = None) -> Callable[[Function], Function]:
+def operation(
+    name: str, right: Right | None, mode: Mode | None = None
+) -> Callable[[Function], Function]:
     """Declare a verb. Its first parameter is a Context, and its docstring is shown to users."""
 
     def register(function: Function) -> Function:
