@@ -26,7 +26,6 @@ class Canvas(anywidget.AnyWidget):
     _view_count = traitlets.Int(0).tag(sync=True)
 
     overview: "traitlets.Dict[str, Any]" = traitlets.Dict().tag(sync=True)
-    net = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     problem = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, connection: Connection, net: str | None = None) -> None:
@@ -35,7 +34,7 @@ class Canvas(anywidget.AnyWidget):
         # ipywidgets holds back notifications while it applies a message from the browser, and
         # can lose a change that another thread makes meanwhile.
         self._lock = threading.RLock()
-        super().__init__(overview=feed.read_overview(connection, net), net=net)
+        super().__init__(overview=feed.read_overview(connection, net))
         feed.subscribe(self, connection, net)
 
     def show(self, overview: feed.Overview) -> None:

@@ -1,15 +1,14 @@
 import { counted } from "./format";
 import { Net } from "./net";
-import type { Overview } from "./overview";
+import { type Overview, ordered } from "./overview";
 
 export interface CanvasState {
   overview: Overview;
-  net: string | null;
   /** Why the picture is no longer live, if it is not. */
   problem: string;
 }
 
-export function Canvas({ overview, net, problem }: CanvasState) {
+export function Canvas({ overview, problem }: CanvasState) {
   const { name, paused, places, lanes } = overview;
   const tokens = places.reduce((sum, { count }) => sum + count, 0);
   const status = problem ? "offline" : paused ? "paused" : "live";
@@ -17,7 +16,7 @@ export function Canvas({ overview, net, problem }: CanvasState) {
   return (
     <div className="wb-canvas" data-status={status}>
       <div className="wb-header">
-        <span className="wb-title wb-clip">{net === null ? name : `${name} / ${net}`}</span>
+        <span className="wb-title wb-clip">{name}</span>
         <span className="wb-summary wb-clip">
           {counted(places.length, "place")} · {counted(lanes.length, "lane")} ·{" "}
           {counted(tokens, "token")}
@@ -26,7 +25,7 @@ export function Canvas({ overview, net, problem }: CanvasState) {
           {status}
         </span>
       </div>
-      {places.length + lanes.length > 0 ? <Net overview={overview} /> : <Empty />}
+      {places.length + lanes.length > 0 ? <Net overview={ordered(overview)} /> : <Empty />}
       {(problem || notes.length > 0) && (
         <ul className="wb-notes">
           {problem && <li>{problem}</li>}

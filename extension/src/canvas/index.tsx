@@ -12,9 +12,7 @@ const uniquePrefix = () => `wb${Math.random().toString(36).slice(2)}`;
 const render: Render<CanvasState> = ({ model, el }) => {
   const root = createRoot(el, { identifierPrefix: uniquePrefix() });
   const show = (problem: string) =>
-    root.render(
-      <Canvas overview={model.get("overview")} net={model.get("net")} problem={problem} />,
-    );
+    root.render(<Canvas overview={model.get("overview")} problem={problem} />);
   const update = () => show(model.get("problem"));
   const listeners = Object.entries({
     "change:overview": update,

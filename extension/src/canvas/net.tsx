@@ -1,4 +1,4 @@
-import { Background, Controls, ReactFlow, type Viewport } from "@xyflow/react";
+import { Background, ControlButton, Controls, ReactFlow, type Viewport } from "@xyflow/react";
 import { useEffect, useMemo, useRef, useState } from "react";
 import { type ArcEdge, ArcView } from "./arc";
 import { type Drawing, draw, ends, laneKey, placeKey, shape } from "./layout";
@@ -46,11 +46,17 @@ export function Net({ overview }: { overview: Overview }) {
           zoomActivationKeyCode={null}
         >
           <Background gap={18} />
-          <Controls
-            orientation="horizontal"
-            showInteractive={false}
-            onFitView={() => setMoved(undefined)}
-          />
+          <Controls orientation="horizontal" showInteractive={false} showFitView={false}>
+            <ControlButton
+              title="Fit view"
+              aria-label="Fit view"
+              onClick={() => setMoved(undefined)}
+            >
+              <svg viewBox="0 0 12 12" aria-hidden="true">
+                <path d="M0 0h4v1.5H1.5V4H0zM8 0h4v4h-1.5V1.5H8zM0 8h1.5v2.5H4V12H0zM10.5 8H12v4H8v-1.5h2.5z" />
+              </svg>
+            </ControlButton>
+          </Controls>
         </ReactFlow>
       )}
     </div>

@@ -7,6 +7,18 @@ export interface Overview {
   arcs: Arc[];
 }
 
+/** The layout depends on order, and a model must look the same however it lists its parts. */
+export function ordered(overview: Overview): Overview {
+  return {
+    ...overview,
+    places: overview.places.toSorted((a, b) => compare(a.id, b.id)),
+    lanes: overview.lanes.toSorted((a, b) => compare(a.id, b.id)),
+    arcs: overview.arcs.toSorted((a, b) => compare(a.lane, b.lane)),
+  };
+}
+
+const { compare } = new Intl.Collator("en", { numeric: true });
+
 export interface Place {
   id: string;
   label: string | null;
