@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,12 +16,26 @@ _decode_place = msgspec.json.Decoder(PlaceState).decode
 _decode_lane = msgspec.json.Decoder(LaneState).decode
 
 
+REMEMBERED_COMMITS = 32
+
+
+class Changes(NamedTuple):
+    """The states that differ at commit number `tick`. Nobody changes them afterwards."""
+
+    tick: int
+    places: list[PlaceState]
+    lanes: list[LaneState]
+    settings: dict[str, Any]
+
+
 class Plans:
     """Compiled inscriptions, shared by a process's sessions. A committed version never changes."""
 
     def __init__(self, kinds: Kinds) -> None:
         self.kinds = kinds
         self.compiled: dict[tuple[str, int], Plan] = {}
+        self.recent: dict[int, Changes] = {}
+        """What followed each of the writer's last commits, so that readers need not ask."""
 
     def get(self, session: Session, lane: str, version: int) -> Plan:
         plan = self.compiled.get((lane, version))
@@ -58,8 +72,8 @@ class Arcs:
 
 
 class Catalog:
-    def __init__(self, plans: Plans) -> None:
-        self.plans = plans
+    def __init__(self, plans: Plans, *, writes: bool = False) -> None:
+        self.plans, self._writes = plans, writes
         self.tick = 0
         self.places: dict[str, PlaceState] = {}
         self.lanes: dict[str, LaneState] = {}
@@ -67,6 +81,10 @@ class Catalog:
         self.alarms: dict[str, float] = {}
         self.busy: set[str] = set()
         """The lanes with fires in flight."""
+        self.stirring: set[str] = set()
+        """The lanes that have ever fired, or need no token to."""
+        self.stocked: set[str] = set()
+        """The places that hold a token."""
         self._arcs: Arcs | None = None
 
     @property
@@ -77,13 +95,17 @@ class Catalog:
 
     def refresh(self, session: Session, tick: int) -> set[str]:
         """Take in what others have committed. Gives the lanes that it may concern."""
+        while not self._writes and (told := self.plans.recent.get(self.tick)) and told.tick <= tick:
+            self.update(told)
         if tick == self.tick:
             return set()
         known = self.tick if tick > self.tick else 0
         places = [_decode_place(s) for _, s in session.rows(statements.changed_places, tick=known)]
         lanes = [_decode_lane(s) for _, s in session.rows(statements.changed_lanes, tick=known)]
         settings = session.rows(statements.changed_settings, tick=known)
-        self.update(tick, places, lanes, {name: decode(value) for name, value in settings})
+        self.update(Changes(tick, places, lanes, {name: decode(text) for name, text in settings}))
+        if not self._writes:
+            return set()
         if settings:
             return set(self.lanes)
         arcs, woken = self.arcs, {lane.id for lane in lanes}
@@ -94,14 +116,24 @@ class Catalog:
                 woken.update(arcs.limited.get(place, ()))
         return woken
 
-    def update(
-        self, tick: int, places: list[PlaceState], lanes: list[LaneState], settings: dict[str, Any]
-    ) -> None:
-        self.tick = tick
+    def update(self, changes: Changes) -> None:
+        tick, places, lanes, settings = changes
+        if self._writes:
+            recent = self.plans.recent
+            if tick < self.tick:  # the database has gone back to an earlier state
+                recent.clear()
+            else:
+                recent[self.tick] = changes
+            if len(recent) > REMEMBERED_COMMITS:
+                del recent[next(iter(recent))]
         if settings:
             self.settings = self.settings | settings  # other threads read it
         for place in places:
             self.places[place.id] = place
+            if place.count:
+                self.stocked.add(place.id)
+            else:
+                self.stocked.discard(place.id)
         for lane in lanes:
             old = self.lanes.get(lane.id)
             if not (
@@ -120,3 +152,6 @@ class Catalog:
                 self.busy.add(lane.id)
             else:
                 self.busy.discard(lane.id)
+            if lane.turn or lane.working or not lane.wiring.needs:
+                self.stirring.add(lane.id)
+        self.tick = tick

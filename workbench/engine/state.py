@@ -41,7 +41,7 @@ class Wiring(Struct, frozen=True, omit_defaults=True):
     """The places that must hold a token."""
     writes: tuple[str, ...] = ()
     limits: tuple[str, ...] = ()
-    """The places whose capacity it respects."""
+    """The places whose draining may let it fire: at capacity, or holding what it parked."""
     on_removal: tuple[str, ...] = ()
     """The aliases for which a token's leaving can allow a fire."""
     sweeps: str = ""
@@ -53,13 +53,14 @@ class Wiring(Struct, frozen=True, omit_defaults=True):
     def of(cls, plan: Plan) -> "Wiring":
         inscription, presets = plan.inscription, plan.presets
         steps = presets.steps.values()
+        holding = presets.taking if inscription.on_park == "hold" else []
         return cls(
             plan.kind,
             {step.alias: step.place for step in steps},
             tuple({step.place: 0 for step in steps if step.consumes}),
             tuple({step.place: 0 for step in steps if not (step.optional or step.absent)}),
             tuple({postset.place_id: 0 for postset in inscription.postsets.values()}),
-            tuple(plan.capacities),
+            tuple(sorted({*plan.capacities, *(step.place for step in holding)})),
             tuple(step.alias for step in steps if step.wakes_on_removal),
             presets.driver.alias if presets.driver and presets.progress == "sweep" else "",
             inscription.priority,

@@ -9,7 +9,7 @@ from workbench.core import events
 from workbench.core.plan import Plan
 from workbench.core.tokens import Token
 from workbench.core.values import Data, encode
-from workbench.engine.catalog import Arcs, Catalog
+from workbench.engine.catalog import Arcs, Catalog, Changes
 from workbench.engine.state import CHANGED, LaneState, PlaceState
 from workbench.errors import NotFound, suggest
 from workbench.language import identity
@@ -61,6 +61,8 @@ class Transaction:
         self.attempts_before = self.last_attempt
         self.claimed: list[Any] = []
         """The claims to perform once this has committed."""
+        self.concluded: set[int] = set()
+        """The attempts that it has ended."""
         self._counters = head[3:]
         self.places = _Copies(catalog.places)
         self.lanes = _Copies(catalog.lanes)
@@ -317,7 +319,7 @@ class Transaction:
         )
         session.commit()
         self.catalog.plans.compiled.update(self.new_plans)
-        self.catalog.update(tick, places, lanes, self.changed_settings)
+        self.catalog.update(Changes(tick, places, lanes, self.changed_settings))
         return True
 
 

@@ -52,7 +52,7 @@ class _JobFailed(Exception):
 class Writer:
     def __init__(self, store: Store, plans: Plans, dispatcher: Dispatcher) -> None:
         self._store, self._dispatcher = store, dispatcher
-        self.catalog = Catalog(plans)
+        self.catalog = Catalog(plans, writes=True)
         self.broken: dict[str, str] = {}
         """Lanes whose turn raised an unforeseen error, until they change."""
         self.failure: StorageError | None = None
@@ -66,7 +66,7 @@ class Writer:
         self._wakeups: deque[str] = deque()
         self._awake: set[str] = set()
         self._rung: dict[str, float] = {}
-        self._stale = True
+        self._noticed = 1
         self._closing = self._closed = False
         self._signal = threading.Event()
         self._thread = threading.Thread(target=self._run, name="workbench-writer", daemon=True)
@@ -104,9 +104,13 @@ class Writer:
 
     def notice(self, tick: int) -> None:
         """Some process has made commit number `tick`."""
-        if tick != self.catalog.tick:
-            self._stale = True
+        if tick > self.catalog.tick:
+            self._noticed = tick
             self._signal.set()
+
+    @property
+    def _stale(self) -> bool:
+        return self._noticed > self.catalog.tick
 
     @property
     def quiet(self) -> bool:
@@ -175,7 +179,7 @@ class Writer:
             if job.future.running() or job.future.set_running_or_notify_cancel()
         ]
         reports = _take(self._reports, REPORTS_PER_GROUP)
-        self._stale = False
+        self._noticed = 0
         while True:
             try:
                 self._commit(jobs, reports)
@@ -199,7 +203,7 @@ class Writer:
             error = StorageError(f"A transaction failed, and changed nothing: {error!r}")
         elif self.failure is None:
             log.warning("%s", error)
-        self.failure, self._stale = error, True
+        self.failure, self._noticed = error, self.catalog.tick + 1
         self._reports.extendleft(reversed(reports))
         for job in jobs:
             if not job.future.done():

@@ -1,18 +1,21 @@
 """Events, fires, usage and schedules."""
 
+from functools import cache
 from typing import Any
 
 from pydantic import PositiveInt
-from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, or_, select
+from sqlalchemy import BigInteger, ColumnElement, Select, Text, bindparam, cast, or_, select
 
 from workbench.core.outcome import Usage
 from workbench.engine import claims
 from workbench.engine.state import LaneState
+from workbench.errors import NotFound, suggest
 from workbench.operations import operation
 from workbench.runner import Call
 from workbench.store import statements
 from workbench.store.among import Among
 from workbench.store.schema import events, versions
+from workbench.store.session import Row
 
 EVENT_COLUMNS = [
     events.c.id,
@@ -26,26 +29,51 @@ USAGE_COLUMNS = [
 ]
 
 
-def _filters(call: Call, given: dict[str, Any]) -> list[ColumnElement[bool]]:
-    """The conditions for the parameters in `given`, to which the principal's are added."""
-    wrote_there = select(versions.c.event).where(versions.c.place == bindparam("place"))
-    conditions = {
-        "after": events.c.id > bindparam("after"),
-        "lane": events.c.lane == bindparam("lane"),
-        "place": or_(events.c.place == bindparam("place"), events.c.id.in_(wrote_there)),
-        "since": events.c.at >= bindparam("since"),
-        "until": events.c.at < bindparam("until"),
-        "types": Among(events.c.type, "types"),
-    }
-    chosen = [condition for name, condition in conditions.items() if name in given]
-    if (readable := call.principal.reads) is not None:
-        if "place" in given:
-            call.principal.require_places([given["place"]], writing=False)
-        lanes = [lane.id for lane in call.tx.lanes.everything() if call.principal.sees_lane(lane)]
-        given |= {"places": ["", *readable], "lanes": ["", *lanes]}
-        chosen += [Among(events.c.place, "places"), Among(events.c.lane, "lanes")]
-        chosen.append(or_(events.c.place != "", events.c.lane != ""))
-    return chosen
+_wrote_there = select(versions.c.event).where(versions.c.place == bindparam("place"))
+_lane_version = cast(events.c.version, Text).concat(" ").concat(events.c.lane)
+_FILTERS: dict[str, ColumnElement[bool]] = {
+    "after": events.c.id > bindparam("after"),
+    "lane": events.c.lane == bindparam("lane"),
+    "place": or_(events.c.place == bindparam("place"), events.c.id.in_(_wrote_there)),
+    "since": events.c.at >= bindparam("since"),
+    "until": events.c.at < bindparam("until"),
+    "types": Among(events.c.type, "types"),
+    "places": Among(events.c.place, "places") & or_(events.c.place != "", events.c.lane != ""),
+    "lanes": Among(_lane_version, "lanes"),
+}
+
+
+@cache
+def _events_where(*filters: str) -> "Select[*Row]":
+    conditions = (_FILTERS[name] for name in filters)
+    return select(*EVENT_COLUMNS).where(*conditions).order_by(events.c.id).limit(bindparam("limit"))
+
+
+def _visible(call: Call) -> dict[str, list[str]]:
+    """The filters that keep a principal to its places, and to the lane versions within them."""
+    tx, principal = call.tx, call.principal
+    if principal.reads is None:
+        return {}
+    lanes = [
+        f"{version} {lane.id}"
+        for lane in filter(principal.sees_lane, tx.lanes.everything())
+        for version in range(lane.version + 1)
+        if not version or principal.sees_version(tx.plan(lane.id, version))
+    ]
+    return {"places": ["", *principal.reads], "lanes": ["0 ", *lanes]}
+
+
+def _require_known(call: Call, lane: str | None, place: str | None) -> None:
+    """A misspelt filter must not pass for an empty history. Removed ones keep theirs."""
+    catalog, principal = call.tx.catalog, call.principal
+    if lane is not None:
+        known = [state.id for state in catalog.lanes.values() if principal.sees_lane(state)]
+        if lane not in known:
+            raise NotFound(f"There is no lane {lane!r}. {suggest(lane, known)}", lane=lane)
+    if place is not None:
+        principal.require_places([place], writing=False)
+        if place not in catalog.places:
+            call.tx.place(place)
 
 
 @operation("history.events", "read")
@@ -65,14 +93,11 @@ def read_events(
     `latest` is the newest event's id.
     """
     wanted = {"lane": lane, "place": place, "since": since, "until": until, "types": types}
-    given = {"after": after} | {name: value for name, value in wanted.items() if value is not None}
-    statement = (
-        select(*EVENT_COLUMNS)
-        .where(*_filters(call, given))
-        .order_by(events.c.id)
-        .limit(bindparam("limit"))
-    )
-    columns = call.tx.session.columns(statement, limit=limit, **given)
+    given: dict[str, Any] = {"after": after}
+    given |= {name: value for name, value in wanted.items() if value is not None}
+    _require_known(call, lane, place)
+    given |= _visible(call)
+    columns = call.tx.session.columns(_events_where(*given), limit=limit, **given)
     ids = columns["id"]
     more = len(ids) == limit and ids[-1] < call.tx.last_event
     return {"columns": columns, "next": ids[-1] if more else None, "latest": call.tx.last_event}

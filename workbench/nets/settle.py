@@ -6,7 +6,6 @@ from typing import Any
 from msgspec.structs import replace
 from pydantic import NonNegativeFloat
 
-from workbench.engine.pump import lacks_tokens
 from workbench.engine.state import LaneState
 from workbench.engine.transaction import Transaction
 from workbench.nets.diagnosis import Examiner, Finding
@@ -26,7 +25,8 @@ def settle(call: Call, seconds: NonNegativeFloat = 10, probe: bool = True) -> di
     runner, writer = call.runner, call.runner.writer
     deadline = time.monotonic() + seconds
     runner.look_again()
-    if probe and call.tx.catalog.alarms and "control" in call.principal.rights:
+    held = any(writer.catalog.lanes[name].hold for name in list(writer.catalog.alarms))
+    if probe and held and "control" in call.principal.rights:
         writer.call(_probe_outages)
     while True:
         with writer.progressed:
@@ -59,16 +59,15 @@ def _probe_outages(tx: Transaction) -> None:
 def _survey(call: Call, tx: Transaction, *, thorough: bool) -> dict[str, Any]:
     examiner, catalog = Examiner(tx, call.runner), tx.catalog
     settled = thorough and not any(catalog.lanes[name].working for name in catalog.busy)
-    active = [
-        lane
-        for lane in catalog.lanes.values()
-        if not lane.removed and (lane.turn or lane.waiting or not lacks_tokens(tx, lane))
-        if lane.wiring.kind != "link"
-    ]
+    readers = catalog.arcs.readers
+    names = catalog.stirring.union(*(readers.get(place, ()) for place in catalog.stocked))
+    lanes = (catalog.lanes[name] for name in sorted(names))
+    active = [lane for lane in lanes if not lane.removed and lane.wiring.kind != "link"]
     parked, rows = examiner.parked(active), []
     for lane in active:
         finding = _IDLE
-        if settled and (lane.waiting or lane.has_parked or not lacks_tokens(tx, lane)):
+        has_input = not catalog.stocked.isdisjoint(lane.wiring.reads.values())
+        if settled and (lane.waiting or has_input or not lane.wiring.needs):
             finding = examiner.find(tx.lanes[lane.id])
             settled = not finding.moving
         if call.principal.sees_lane(lane):

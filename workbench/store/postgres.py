@@ -33,6 +33,7 @@ except ImportError:
 CHANNEL = "workbench"
 # A runner that freezes inside a transaction holds the model's lock, so the server ends it.
 FROZEN_SECONDS = 10
+QUEUE_BYTES = 1024 * 1024
 RECHECK_SECONDS = 1.0  # notifications do not pass every connection pooler
 
 _DEFAULTS = {
@@ -54,15 +55,16 @@ class PostgresSession(Session):
     dialect = postgresql.psycopg.dialect()  # type: ignore[no-untyped-call]
     driver_error = psycopg.Error
     compiled = Compiled()
-    gather = func.json_agg
+    gather = "json_agg"
 
     def __init__(self, store: "PostgresStore") -> None:
         self._store = store
         self._queued: list[tuple[str, dict[str, Any] | None]] = []
+        self._queued_bytes = 0
         self._connection = store.open_connection()
 
     def _send(self, text: str, given: dict[str, Any] | None) -> "psycopg.Cursor[Row]":
-        connection = self._connection
+        connection, self._queued_bytes = self._connection, 0
         if not self._queued:
             return connection.execute(text.encode(), given, prepare=True)
         queued, self._queued = self._queued, []
@@ -85,7 +87,12 @@ class PostgresSession(Session):
             str(index): _array(column, values)
             for index, (column, values) in enumerate(zip(table.c, columns, strict=False))
         }
-        self._queued.append((_insert_sql(table, len(arrays), on_conflict), arrays))
+        statement = _insert_sql(table, len(arrays), on_conflict)
+        self._queued_bytes += sum(map(len, arrays.values()))
+        if self._queued_bytes > QUEUE_BYTES:
+            self._send(statement, arrays)
+        else:
+            self._queued.append((statement, arrays))
 
     def begin(self, *, write: bool) -> tuple[Row, float]:
         for last_try in (False, True):

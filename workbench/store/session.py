@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import ClauseElement, Dialect, Select, Table, Text, cast, select
+from sqlalchemy import ClauseElement, Dialect, Select, Table, Text, cast, func, select
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from workbench.core.values import decode, encode
@@ -17,13 +18,18 @@ OnConflict = Literal["fail", "ignore", "replace"]
 Compiled = WeakKeyDictionary[ClauseElement, tuple[str, dict[str, Any]]]
 
 
+@lru_cache(maxsize=256)
+def _packed(statement: "Select[*Row]", gather: str) -> "Select[*Row]":
+    return select(*(cast(getattr(func, gather)(column), Text) for column in statement.subquery().c))
+
+
 class Session(ABC):
     """Used by one thread at a time."""
 
     dialect: Dialect
     driver_error: type[Exception]
     compiled: Compiled
-    gather: Any
+    gather: str
     """The aggregate function that makes a JSON array."""
 
     def sql(self, statement: ClauseElement, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -55,10 +61,9 @@ class Session(ABC):
 
         The database packs each column as JSON, in one step that leaves the GIL to other threads.
         """
-        found = statement.subquery()
-        packed = select(*(cast(self.gather(column), Text) for column in found.c))
-        [row] = self.rows(packed, **given)
-        return {c.name: decode(text or "[]") for c, text in zip(found.c, row, strict=True)}
+        [row] = self.rows(_packed(statement, self.gather), **given)
+        names = statement.selected_columns.keys()
+        return {name: decode(text or "[]") for name, text in zip(names, row, strict=True)}
 
     @abstractmethod
     def run(self, statement: ClauseElement, **given: Any) -> None: ...

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import aiosqlite
-from sqlalchemy import ClauseElement, NullPool, Table, create_engine, func
+from sqlalchemy import ClauseElement, NullPool, Table, create_engine
 from sqlalchemy.dialects.sqlite import pysqlite
 
 from workbench.errors import Refused, StorageError
@@ -45,7 +45,7 @@ class SqliteSession(Session):
     dialect = pysqlite.dialect(paramstyle="named")
     driver_error = sqlite3.Error
     compiled = Compiled()
-    gather = func.json_group_array
+    gather = "json_group_array"
 
     def __init__(self, store: "SqliteStore") -> None:
         self._store = store
@@ -194,11 +194,16 @@ class SqliteStore(Store):
         with self.explained():
             connection = aiosqlite.Connection(self.open_file, 1)
             connection._thread.daemon = True  # or an open model would keep Python from exiting
-            async with connection:
+            try:
+                await connection
                 while True:
                     for (tick,) in await connection.execute_fetchall(query):
                         yield tick
                     await self._until_log_may_have_changed()
+            finally:
+                # Not awaited: the loop may close next, and the thread must have answered by then.
+                connection.stop()
+                connection._thread.join()
 
     async def _until_log_may_have_changed(self) -> None:
         """Looking at the file's time costs an idle model a third of what a query would."""
