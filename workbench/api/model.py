@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from workbench.api import frames
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 SETTLE_SLICE_SECONDS = 0.25
+_USAGE_COLUMNS = (
+    *("lane", "kind", "trigger", "fires", "failures", "llm", "calls", "input_tokens"),
+    *("output_tokens", "cache_read_tokens", "cache_write_tokens", "cost_usd", "seconds"),
+    *("scheduled_fires", "scheduled_cost_usd", "on_demand_fires", "on_demand_cost_usd"),
+)
 _ACTIONS = ("map", "llm", "http", "link")
 
 
@@ -82,7 +88,7 @@ class Model(Drawing):
         if deployed["outcome"] == "superseded":
             warn(
                 f"Lane {deployed['id']!r} stays at version {deployed['version']}, which another "
-                "process made after this one. To go back, pass force=True or call rollback()."
+                "process made after this one. To go back, pass force=True."
             )
         return str(deployed["id"])
 
@@ -130,9 +136,10 @@ class Model(Drawing):
         self.connection.runner.look_again()
         return FunctionLane(self.connection, name, function)
 
-    def net(self, name: str, members: Iterable[Any] = ()) -> Net:
+    def net(self, name: str, members: Iterable[Any] | Place | Lane = ()) -> Net:
         """A named drawing of some places and lanes, created if need be."""
-        return self._nets.setdefault(name, Net(self.connection, name)).add(*members)
+        each = [members] if isinstance(members, str | Place | Lane) else members
+        return self._nets.setdefault(name, Net(self.connection, name)).add(*each)
 
     def use_llm(
         self,
@@ -224,7 +231,7 @@ class Model(Drawing):
         until: When = None,
         types: Iterable[str] | None = None,
     ) -> "DataFrame":
-        """A row for each event, oldest first. `since` and `until` take a time, or a span like "7d"."""
+        """A row for each event, oldest first. `since` and `until` take a time, or a span: "7d"."""
         kinds = None if types is None else [types] if isinstance(types, str) else list(types)
         return frames.events(
             self.connection, lane=lane, place=place, since=since, until=until, types=kinds
@@ -247,7 +254,7 @@ class Model(Drawing):
 
     def usage(self) -> "DataFrame":
         """A row for each lane, costliest first, with scheduled work apart from that on demand."""
-        return frames.table(self._call("history.usage"), ("lane", "kind", "trigger", "fires"))
+        return frames.table(self._call("history.usage"), _USAGE_COLUMNS)
 
     def schedules(self) -> "DataFrame":
         """A row for each scheduled lane, with its next tick and its last."""
@@ -262,6 +269,21 @@ class Model(Drawing):
     def verify(self) -> dict[str, int]:
         """Replay every event, and raise if the result is not the model as it stands."""
         return dict(self._call("history.verify"))
+
+    def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Copy the model, as it is at one moment, to a SQLite file. The copy opens paused."""
+        arguments = {"path": os.fspath(path), "overwrite": overwrite}
+        with Bar("Backing up") as bar:
+            return Path(self.connection.call("history.backup", arguments, progress=bar))
+
+    def prune(self, before: When) -> dict[str, int]:
+        """Replace the events before a time, or older than a span like "30d", with a baseline.
+
+        Tokens, pending work and usage totals stay. Gives how many rows of each sort went.
+        """
+        arguments = {"before": frames.seconds_of(before)}
+        with Bar("Pruning") as bar:
+            return dict(self.connection.call("history.prune", arguments, progress=bar))
 
     def acting_as(self, principal: Principal) -> "Model":
         """This model with another's name on its events, and only their rights and places."""

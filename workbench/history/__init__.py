@@ -1,5 +1,5 @@
-"""What has happened: the event log as tables, lineage, and checking it. Importing registers them."""
+"""What has happened: reading, checking, copying and pruning it. Importing registers the verbs."""
 
-from workbench.history import lineage, tables, verify
+from workbench.history import backup, lineage, prune, tables, verify
 
-__all__ = ["lineage", "tables", "verify"]
+__all__ = ["backup", "lineage", "prune", "tables", "verify"]

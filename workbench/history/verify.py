@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.core.events import Event, Mismatch, Replay
+from sqlalchemy import bindparam, select
+
+from workbench.core.events import BASELINE, Event, Mismatch, Replay
 from workbench.core.values import decode
 from workbench.engine.state import SEEN
 from workbench.engine.transaction import Transaction
@@ -12,23 +14,45 @@ from workbench.errors import StorageError
 from workbench.operations import operation
 from workbench.runner import Call
 from workbench.store import statements
+from workbench.store.schema import events
 from workbench.store.session import Session
+
+_latest_baseline = (
+    select(events.c.id)
+    .where(events.c.type == BASELINE, events.c.id <= bindparam("up_to"))
+    .order_by(events.c.id.desc())
+    .limit(1)
+)
+
+
+def latest_baseline(session: Session, up_to: int) -> int:
+    """The id of the event that stands for all before it; 0 if nothing has been pruned."""
+    return int((session.row(_latest_baseline, up_to=up_to) or (0,))[0])
+
+
+def _read_log(session: Session, up_to: int) -> Iterator[Event]:
+    """The events that lead to event `up_to`. Raises Mismatch at a gap.
+
+    Those that pruning has spared lie before the baseline, which has their effect already.
+    """
+    after = max(latest_baseline(session, up_to) - 1, 0)
+    while after < up_to:
+        rows = session.rows(statements.events_after, after=after, limit=min(up_to - after, 10_000))
+        if not rows:
+            raise Mismatch(f"the events after {after} are gone")
+        for event in map(Event._make, rows):
+            after += 1
+            if event.id != after:
+                raise Mismatch(f"event {after} is gone")
+            yield event
 
 
 def replay(session: Session, up_to: int) -> tuple[Replay, int]:
     """The model after event `up_to`, and how many events that took. Raises Mismatch."""
-    state, after, count = Replay(), 0, 0
-    while after < up_to:
-        rows = session.rows(statements.events_after, after=after, limit=10_000)
-        if not rows:
-            raise Mismatch(f"the events after {after} are gone")
-        for event in map(Event._make, rows):
-            if event.id > up_to:
-                return state, count
-            if event.id != after + 1 and (count or event.type != "model.baseline"):
-                raise Mismatch(f"event {after + 1} is gone")
-            state.apply(event)
-            after, count = event.id, count + 1
+    state, count = Replay(), 0
+    for event in _read_log(session, up_to):
+        state.apply(event)
+        count += 1
     return state, count
 
 

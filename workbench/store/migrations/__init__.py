@@ -9,6 +9,7 @@ from workbench.errors import Refused
 from workbench.store import schema
 
 VERSION_TABLE = "workbench_version"
+SCRIPTS = Path(__file__).parent
 
 
 def is_current(revision: str | None, address: str) -> bool:
@@ -42,5 +43,5 @@ def run_migrations(connection: Connection) -> None:
     from alembic import command, config
 
     settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
     command.upgrade(settings, "head")
