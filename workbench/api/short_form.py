@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Mapping
 from datetime import timedelta
+from numbers import Integral
 from typing import Any
 
 from pydantic.alias_generators import to_camel
@@ -11,6 +12,8 @@ from pydantic.alias_generators import to_camel
 from workbench.core.inscription import Inscription
 from workbench.errors import Invalid, suggest
 from workbench.kinds.python import NotebookFunction
+
+DEFAULT_BATCH = 1000
 
 _SPAN = re.compile(r"(?:every\s+)?(\d+(?:\.\d+)?)\s*(ms|s|m|min|h|d|w)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -39,7 +42,9 @@ def inscription_of(
     name: str, keywords: Mapping[str, Any], function: NotebookFunction | None = None
 ) -> dict[str, Any]:
     options = {keyword: value for keyword, value in keywords.items() if value is not None}
-    kinds = [kind for kind in ("map", "llm", "http", "link") if kind in options]
+    if options.get("batch") is False:
+        del options["batch"]
+    kinds: list[str] = [kind for kind in ("map", "llm", "http", "link") if kind in options]
     kinds += ["python"] if function else []
     if len(kinds) > 1:
         raise Invalid(
@@ -66,7 +71,12 @@ def inscription_of(
         lane["mode"] = "SINGLE" if "batch" in options else "FOREACH"
     lane |= _outputs(lane, options)
     if "schedule" in options:
-        lane["schedule"] = _schedule(options["schedule"], options.get("timezone"))
+        lane["schedule"] = _schedule(options["schedule"])
+    if "timezone" in options:
+        schedule = lane.get("schedule")
+        if not (isinstance(schedule, Mapping) and "cron" in schedule):
+            raise Invalid(f'Lane {name!r}: a timezone needs a cron, such as schedule="0 2 * * *".')
+        lane["schedule"] = {**schedule, "timezone": options["timezone"]}
     return lane | _lane_fields(name, kind, options)
 
 
@@ -87,7 +97,7 @@ def _place_spec(given: Any) -> dict[str, Any]:
     """A place's id or handle, (place, query), or a dict of an inscription's own fields."""
     if isinstance(given, Mapping):
         renamed = {"place": "placeId", "query": "arcql", "where": "arcql"}
-        spec = {renamed.get(field, field): value for field, value in given.items()}
+        spec = {renamed.get(field, str(field)): value for field, value in given.items()}
         return spec | {"placeId": getattr(spec.get("placeId"), "id", spec.get("placeId"))}
     if isinstance(given, tuple | list) and len(given) == 2:
         return _place_spec(given[0]) | {"arcql": given[1]}
@@ -96,7 +106,8 @@ def _place_spec(given: Any) -> dict[str, Any]:
 
 def _is_one_spec(given: Any) -> bool:
     if isinstance(given, Mapping):
-        return "placeId" in given or isinstance(given.get("place"), str)
+        place = given.get("place")
+        return "placeId" in given or isinstance(getattr(place, "id", place), str)
     return not isinstance(given, list)
 
 
@@ -108,24 +119,38 @@ def _presets(name: str, options: dict[str, Any]) -> dict[str, dict[str, Any]]:
             continue
         if _is_one_spec(given):
             spec = _place_spec(given)
-            specs = {str(spec["placeId"]) if presets else "input": spec}
+            specs = [(str(spec["placeId"]) if presets else "input", spec)]
         elif isinstance(given, Mapping):
-            specs = {alias: _place_spec(spec) for alias, spec in given.items()}
+            specs = [(alias, _place_spec(spec)) for alias, spec in given.items()]
         else:
-            specs = {str(spec["placeId"]): spec for spec in map(_place_spec, given)}
-        for alias, spec in specs.items():
+            specs = [(str(spec["placeId"]), spec) for spec in map(_place_spec, given)]
+        for alias, spec in specs:
             if alias in presets:
-                raise Invalid(f"Lane {name!r} has the alias {alias!r} twice. Rename one.")
+                raise Invalid(
+                    f"Lane {name!r} has the alias {alias!r} twice. Give a dict of aliases."
+                )
             presets[alias] = fixed | spec
     if any(keyword in options for keyword in _PRESET_KEYWORDS):
         if not presets:
             raise Invalid(f"Lane {name!r} has 'where' or 'batch', but no place. Add reads=.")
         first = next(iter(presets.values()))
-        first |= {"arcql": options["where"]} if "where" in options else {}
-        if batch := options.get("batch"):
-            query = re.sub(r"(?i)\s+LIMIT\s+\d+\s*$", "", first.get("arcql", "FROM $"))
-            first |= {"take": "ALL", "arcql": f"{query} LIMIT {1000 if batch is True else batch}"}
+        if "where" in options:
+            if "arcql" in first:
+                raise Invalid(f"Lane {name!r} has a query in both 'where' and its place. Keep one.")
+            first["arcql"] = options["where"]
+        if "batch" in options:
+            query = re.sub(r"(?i)(^|\s+)LIMIT\s+\d+\s*$", "", str(first.get("arcql", "FROM $")))
+            first |= {"take": "ALL", "arcql": f"{query} LIMIT {_batch_size(name, options)}"}
     return presets
+
+
+def _batch_size(name: str, options: dict[str, Any]) -> int:
+    size = DEFAULT_BATCH if options["batch"] is True else options["batch"]
+    if not isinstance(size, Integral) or int(size) < 1:
+        raise Invalid(f"Lane {name!r}: batch is {size!r}. Give the most tokens for one fire.")
+    if options.get("concurrency", 1) != 1 or options.get("mode") == "FOREACH":
+        raise Invalid(f"Lane {name!r} runs one batch at a time. Leave out concurrency and mode.")
+    return int(size)
 
 
 def _match_parameters(
@@ -150,6 +175,8 @@ def _outputs(lane: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
     first = next(iter(lane["presets"]), None)
     merge = {"merge": first} if first and "batch" not in options else {}
     limits = {keyword: options[keyword] for keyword in _POSTSET_KEYWORDS if keyword in options}
+    if limits and not ("writes" in options or "routes" in options):
+        raise Invalid(f"Lane {lane['id']!r} has {' and '.join(limits)} for no place. Add writes=.")
     on_success = dict(merge) if lane["kind"] in _MAIN_FIELD else {}
     if fan_out := options.get("fan_out"):
         on_success |= {"fanOut": True} | (
@@ -179,9 +206,8 @@ def _outputs(lane: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
     return {"postsets": postsets} | ({} if lane["kind"] == "link" else {"emit": rules})
 
 
-def _schedule(given: Any, timezone: str | None) -> Any:
+def _schedule(given: Any) -> Any:
     seconds = given if isinstance(given, int | float) else duration_of(given)
     if seconds is not None:
         return {"type": "interval", "intervalMs": round(seconds * 1000)}
-    schedule = {"type": "cron", "cron": given} if isinstance(given, str) else given
-    return schedule | {"timezone": timezone} if timezone else schedule
+    return {"type": "cron", "cron": given} if isinstance(given, str) else given

@@ -61,7 +61,7 @@ class Postset(Spec):
 class EmitRule(Spec):
     to: str | None
     """A postset. None discards on purpose."""
-    source: Any = Field(None, alias="from")
+    source: Any = Field(default=None, alias="from")
     when: str | None = None
     fan_out: bool = False
     merge: str | None = None
@@ -69,9 +69,9 @@ class EmitRule(Spec):
 
 
 class Retry(Spec):
-    max_attempts: int = Field(3, ge=1, le=100)
-    backoff_ms: int = Field(250, ge=0)
-    max_backoff_ms: int = Field(60_000, ge=0)
+    max_attempts: int = Field(default=3, ge=1, le=100)
+    backoff_ms: int = Field(default=250, ge=0)
+    max_backoff_ms: int = Field(default=60_000, ge=0)
 
     def delay(self, failed_attempts: int) -> float:
         """Seconds to wait before the next attempt."""
@@ -98,7 +98,7 @@ class Inscription(Spec):
     emit: list[EmitRule] | None = None
     mode: Literal["SINGLE", "FOREACH"] = "SINGLE"
     schedule: Schedule | None = None
-    concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=10_000)
+    concurrency: int = Field(default=DEFAULT_CONCURRENCY, ge=1, le=10_000)
     priority: int = 0
     retry: Retry | None = None
     timeout_ms: PositiveInt | None = None

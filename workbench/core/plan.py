@@ -89,7 +89,7 @@ class Plan:
         return lambda scope: Result(render(scope))
 
     def _pass(self) -> Callable[[Scope], Result]:
-        """Its result is what it consumed. A join's fields are combined, the first preset's on top."""
+        """Its result is what it consumed. In a join, the first preset's fields are on top."""
         first = self.presets.first
         if first is None:
             return lambda _: Result({})
@@ -97,15 +97,17 @@ class Plan:
         if first.many:
             each = all(rule.select is None and not rule.fan_out for rule in self.router.rules)
             return lambda scope: Result([token["data"] for token in scope[alias]], each=each)
-        joined = [step.alias for step in self.presets.taking if not step.many]
+        joined = self.presets.taking
         if len(joined) < 2 and not first.optional:
             return lambda scope: Result(scope[alias]["data"])
 
         def combine(scope: Scope) -> Result:
             fields: dict[str, Any] = {}
-            for name in joined:
-                if name in scope:
-                    fields = fields | scope[name]["data"] | fields
+            for step in joined:
+                if step.many:
+                    fields.setdefault(step.alias, [token["data"] for token in scope[step.alias]])
+                elif step.alias in scope:
+                    fields = fields | scope[step.alias]["data"] | fields
             return Result(fields)
 
         return combine

@@ -10,6 +10,7 @@ from workbench.errors import Invalid
 from workbench.language import Query, compile_query, identity
 
 Scope = dict[str, Any]
+MAX_KEY_PARTS = 4
 
 # What stops a lane from firing on one token twice: consuming it, marking it seen, or passing it
 # once in each tick's sweep. A lane with none of them fires only on ticks, or by hand.
@@ -41,6 +42,8 @@ class Step:
     completes: list["Step"] = field(default_factory=list)
     """Earlier steps whose queries can only be judged once this one is bound."""
     wakes_on_removal: bool = False
+    keys_decide: bool = False
+    """Any token with the key joins: its query has no other term on a partner."""
 
     @property
     def plain(self) -> bool:
@@ -66,6 +69,8 @@ class Presets:
         self.taking = [step for step in self.steps.values() if step.takes]
         self.kept = [step.alias for step in self.steps.values() if not step.consumes]
         self.groups = [_order(group) for group in _groups(list(self.steps.values()))]
+        # A list is read only once everything else has bound.
+        self.groups.sort(key=lambda group: any(step.many and not step.trigger for step in group))
         self.uses_now = any(step.query.uses_now for step in self.steps.values())
         self.uses_meta = any(step.query.uses_meta for step in self.steps.values())
 
@@ -189,8 +194,14 @@ def _written_there(
 
 
 def _index(step: Step, keys: list[KeyPart]) -> None:
-    step.key_of = lambda token: "".join([identity(own(token)).hex() for own, _ in keys])[:512]
-    step.probe = lambda scope: "".join([identity(other(scope)).hex() for _, other in keys])[:512]
+    indexed = keys[:MAX_KEY_PARTS]
+    step.key_of = lambda token: ",".join([identity(own(token)).hex() for own, _ in indexed])
+    step.probe = lambda scope: ",".join([identity(other(scope)).hex() for _, other in indexed])
+    # A query reaches another preset only through a placeholder, and each equality has one.
+    query = step.query
+    step.keys_decide = not query.uses_now and (
+        query.text.count("${") == len(query.equalities) == len(keys) <= MAX_KEY_PARTS
+    )
 
 
 def _place_join_checks(ordered: list[Step]) -> None:

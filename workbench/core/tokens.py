@@ -27,7 +27,7 @@ class Token(Struct, gc=False):
     data: Data
 
     def extras(self) -> dict[str, Any]:
-        return decode(self.extra) if self.extra else {}  # type: ignore[no-any-return]
+        return decode(self.extra) if self.extra else {}
 
     def meta(self) -> dict[str, Any]:
         extras = self.extras()
@@ -54,7 +54,8 @@ def tokens_of(bound: Token | list[Token]) -> list[Token]:
 
 def visit(lane: str, parents: list[str]) -> tuple[str, int]:
     """The visits of a fire's outputs, and how often they have now passed `lane`."""
-    first, *others = [decode(visits) if visits else {} for visits in parents or [""]]
+    lines: list[dict[str, int]] = [decode(visits) if visits else {} for visits in parents or [""]]
+    first, *others = lines
     counts = {
         name: least
         for name, count in first.items()

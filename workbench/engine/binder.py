@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from copy import copy
-from itertools import islice
+from itertools import chain, islice
 
 from workbench.core.plan import Plan
 from workbench.core.presets import Step
@@ -26,14 +26,16 @@ class Binder:
         plan: Plan,
         *,
         expect: int = 1,
-        effort: float = TOKENS_PER_TRANSACTION,
+        effort: float | None = None,
         forget_seen: bool = False,
     ) -> None:
         self._tx, self._plan, self._presets = tx, plan, plan.presets
         self._sources: dict[str, Source] = {}
         self._wants: set[str] = set()
+        self._hopeless: set[str] = set()
         self._used: set[int] = set()
-        budget = Effort(effort)
+        self._writes = lane.wiring.writes
+        budget = Effort(effort or TOKENS_PER_TRANSACTION)
         watching = plan.presets.progress == "watch" and not forget_seen
         for group in plan.presets.groups:
             for step in group:
@@ -69,7 +71,9 @@ class Binder:
         steps = self._presets.steps
         if len(steps) == 1:
             [step] = steps.values()
-            if step.plain and step.query.joins is None:
+            # Its own outputs may rank before the tokens that it has already lined up.
+            reorders = step.query.rank is not None and step.place in self._writes
+            if step.plain and step.query.joins is None and not reorders:
                 source, alias = self._sources[step.alias], step.alias
                 source.catch_up()
                 return ({alias: token} for token in source.candidates())
@@ -106,10 +110,10 @@ class Binder:
         for group in self._presets.groups:
             if not self._bind_group(group, binding, scope):
                 return None
-        if self._presets.progress == "consume" and not self._plan.inscription.schedule:
-            # With only optional presets to consume from, firing on nothing would never end.
-            if not any(binding.get(step.alias) for step in self._presets.taking):
-                return None
+        # With only optional presets to consume from, firing on nothing would never end.
+        must_take = self._presets.progress == "consume" and not self._plan.inscription.schedule
+        if must_take and not any(binding.get(step.alias) for step in self._presets.taking):
+            return None
         return binding
 
     def _bind_group(self, group: list[Step], binding: Binding, scope: Scope) -> bool:
@@ -126,12 +130,14 @@ class Binder:
             required = not (step.optional or step.absent or step.probe)
             if required and next(self._sources[step.alias].candidates(), None) is None:
                 return False
-        for token in source.candidates():
+        while (token := next(source.candidates(), None)) is not None:
+            self._hopeless = set()
             self._wants = {CLOCK} if self._presets.uses_now else set()
             fits = root.joins is None or root.joins(token.data, scope)
             if fits and self._try(group, 0, token, binding, scope):
                 return True
-            source.set_aside(token, self._wants)
+            source.set_aside(token, self._wants, self._hopeless)
+            source.catch_up()
         return False
 
     def _extend(self, group: list[Step], index: int, binding: Binding, scope: Scope) -> bool:
@@ -142,23 +148,35 @@ class Binder:
         matches = self._matches(step, key, scope)
         if step.absent:
             if (blocker := next(matches, None)) is not None:
-                self._wants.add(f"{step.alias}#{blocker.id}")
+                self._wait_for_removal(step, key, blocker)
                 return False
             return self._try(group, index, None, binding, scope)
-        self._wants.add(f"{step.alias}:{key}")
+        self._wants.add(want := f"{step.alias}:{key}")
         if step.wakes_on_removal:
             self._wants.add(f"{step.alias}:*")
         if step.many:
             tokens = list(islice(matches, step.limit))
             if len(tokens) >= step.needs:
                 return self._try(group, index, tokens, binding, scope)
-            return step.optional and self._try(group, index, [], binding, scope)
-        found = False
-        for token in matches:
-            found = True
-            if self._try(group, index, token, binding, scope):
-                return True
-        return step.optional and not found and self._try(group, index, None, binding, scope)
+        elif (first := next(matches, None)) is not None:
+            for token in chain([first], matches):
+                if self._try(group, index, token, binding, scope):
+                    return True
+            return False
+        if step.optional:
+            return self._try(group, index, [] if step.many else None, binding, scope)
+        offered = self._sources[step.alias].candidates(key)
+        if next(islice(offered, step.needs - 1, None), None) is None:
+            self._hopeless.add(want)
+        return False
+
+    def _wait_for_removal(self, step: Step, key: str, blocker: Token) -> None:
+        want = f"{step.alias}#{blocker.id}"
+        if step.keys_decide:
+            # Waiting by key spares a crowd from moving on to each new blocker in turn.
+            self._hopeless.add(want := f"{step.alias}:{key}")
+            self._sources[step.alias].blockers[blocker.id] = want
+        self._wants.add(want)
 
     def _matches(self, step: Step, key: str, scope: Scope) -> Iterator[Token]:
         used, joins = () if step.absent else self._used, step.joins

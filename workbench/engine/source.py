@@ -2,28 +2,51 @@
 
 A cursor marks how far the lane has examined the place. What lies behind the cursor and still
 matters is on the lane's agenda: READY to bind, WAITING for a partner, or CHANGED since.
+
+When a partner arrives for a crowd of WAITING tokens, their key is OPEN: they count as READY where
+they lie, until the partners run out. So a pool of workers never shuffles the jobs that wait for it.
 """
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from heapq import merge
-from operator import attrgetter
+from operator import attrgetter, itemgetter
+from typing import Any, Final
+
+from sqlalchemy import bindparam, select
 
 from workbench.core.presets import Step
 from workbench.core.tokens import LANE_AUTHOR, Token
 from workbench.engine.state import CHANGED, READY, SEEN, WAITING, LaneState
 from workbench.engine.transaction import Transaction
 from workbench.store import schema, statements
+from workbench.store.among import Among
 from workbench.store.blobs import read_token
 from workbench.store.session import Row
 
 MAX_CHUNK = 1024
 MAX_CHUNK_BYTES = 8 * 1024 * 1024
 RANK_BYTES = 1024  # PostgreSQL refuses an index entry much longer
+CROWD = 16
+MAX_OPEN_KEYS = 512
+
+OPEN: Final = 8
+# Its rows hold a token's id negated, so that they outlive the token and tell which key it blocked.
+BLOCKING: Final = 16
+_NO_TOKEN: Final = 0
+_open_keys = statements.shelved_tokens.with_only_columns(schema.agenda.c.key)
+_keys_of_tokens = select(schema.agenda.c.key).where(
+    schema.agenda.c.lane == bindparam("of_lane"),
+    schema.agenda.c.alias == bindparam("of_alias"),
+    Among(schema.agenda.c.token, "ids"),
+)
+_some_shelved_under = statements.shelved_under.limit(bindparam("limit"))
 
 Entry = tuple[bytes, int, Token]
 _token_id = attrgetter("id")
+_extra = attrgetter("extra")
+_position = itemgetter(0, 1)
 
 
 class Behind(Exception):
@@ -44,6 +67,17 @@ class _Queue:
         self.shelved = shelved
 
 
+class _Stored:
+    """What has been read of one key of one shelf."""
+
+    __slots__ = ("after", "complete", "entries", "limit", "start")
+
+    def __init__(self, limit: int) -> None:
+        self.entries: list[Entry] = []
+        self.start, self.limit, self.complete = 0, limit, False
+        self.after = (b"", 0)
+
+
 class Source:
     def __init__(
         self,
@@ -59,7 +93,7 @@ class Source:
     ) -> None:
         self._tx, self._lane, self._step, self._effort = tx, lane, step, effort
         self._indexed = indexed or step.key_of is not None or step.query.rank is not None
-        self._watches, self._horizon, self._chunk = watches, horizon, chunk
+        self._watches, self._horizon, self._chunk = watches, horizon, min(chunk, MAX_CHUNK)
         self._place = tx.places[step.place]
         self._unavailable = tx.taken if step.consumes else tx.gone
         self._cursor = lane.cursors.get(step.alias, 0)
@@ -68,14 +102,22 @@ class Source:
         self._shelves = self._stored_shelves = lane.shelves.get(step.alias, 0)
         self._queues: dict[str, _Queue] = {}
         self._streamed: list[Token] = []
-        self._loaded: list[int] = []
+        self._stored: dict[tuple[int, str], _Stored] = {}
         self._ready: dict[str, dict[int, Entry]] = defaultdict(dict)
         self._aside: dict[int, tuple[Token, set[str]]] = {}
         self._aside_under: dict[str, list[int]] = defaultdict(list)
         self._changed: list[int] = []
         self._unshelved: set[int] = set()
         self._passed: set[int] = set()
-        self._ready_read = False
+        """Done with, or set aside."""
+        self._done: set[int] = set()
+        self._open: set[str] = set()
+        if self._shelves & OPEN:
+            self._open.update(self._on_shelf(_open_keys, OPEN, limit=MAX_OPEN_KEYS))
+        self._stored_open = frozenset(self._open)
+        self._must_save = False
+        self.blockers: dict[int, str] = {}
+        """The news that each of these tokens makes by leaving."""
         self.news: set[str] = set()
         """What tokens that wait for a partner in this preset may want to hear."""
 
@@ -95,11 +137,20 @@ class Source:
 
     def pass_over(self, token: Token) -> None:
         """It stays in its place, but is no longer this preset's to bind."""
+        # Its mark is not saved yet, so only this keeps a wake-up from firing it again.
+        self._done.add(token.id)
+        self._pass(token)
+
+    def _pass(self, token: Token) -> None:
         self._passed.add(token.id)
         self._floor = max(self._floor, token.id)
 
-    def set_aside(self, token: Token, wants: set[str]) -> None:
-        self.pass_over(token)
+    def set_aside(self, token: Token, wants: set[str], hopeless: set[str]) -> None:
+        """Keep it until there is news of `wants`. No token can bind under `hopeless` keys."""
+        if closing := wants & self._open:
+            self._open -= closing
+            self._wake_stored(list(closing - hopeless))
+        self._pass(token)
         self._aside[token.id] = (token, wants)
         for want in wants:
             self._aside_under[want].append(token.id)
@@ -107,15 +158,36 @@ class Source:
 
     def wake(self, news: set[str]) -> None:
         """Bring back the tokens that were set aside for any of this."""
-        if self._stored_shelves & WAITING:
-            self._changed += self._on_shelf(statements.shelved_under, WAITING, keys=list(news))
+        if self._stored_shelves & WAITING and (keys := list(news - self._open)):
+            crowd = CROWD + len(keys)
+            ids = self._on_shelf(_some_shelved_under, WAITING, keys=keys, limit=crowd)
+            if len(ids) < crowd:
+                self._look_again(ids)
+            elif len(self._open) + len(keys) <= MAX_OPEN_KEYS:
+                self._open.update(keys)
+                self._requeue("")
+            else:
+                self._wake_stored(keys)
         for want in news:
+            if len(self._aside_under.get(want, ())) > CROWD and len(self._open) < MAX_OPEN_KEYS:
+                self._open.add(want)
+                self._must_save = True
+                continue
             for token_id in self._aside_under.pop(want, ()):
                 if aside := self._aside.pop(token_id, None):
                     self._admit(aside[0])
 
+    def _wake_stored(self, keys: list[str]) -> None:
+        if keys:
+            self._look_again(self._on_shelf(statements.shelved_under, WAITING, keys=keys))
+
+    def _look_again(self, ids: list[int]) -> None:
+        self._changed += [token_id for token_id in ids if token_id not in self._unshelved]
+
     def catch_up(self) -> None:
         """Look again at what has changed and, if there is an index to keep, at what is new."""
+        if self._must_save:
+            raise Behind
         while self._changed or self._shelves & CHANGED:
             self._spend(0)
             self._reexamine()
@@ -129,7 +201,7 @@ class Source:
         if self._effort.left < 0:
             raise Behind
 
-    def _on_shelf(self, statement: statements.Statement, shelf: int, **given: object) -> list[int]:
+    def _on_shelf(self, statement: statements.Statement, shelf: int, **given: object) -> list[Any]:
         return self._tx.session.column(
             statement, of_lane=self._lane.id, of_alias=self._step.alias, of_shelf=shelf, **given
         )
@@ -142,15 +214,26 @@ class Source:
                 self._shelves &= ~CHANGED
             self._changed = [token_id for token_id in ids if token_id not in self._unshelved]
             if self._step.wakes_on_removal:
-                alias = self._step.alias
-                self.news.update([f"{alias}:*", *(f"{alias}#{token}" for token in self._changed)])
-        ids, self._changed = self._changed[-256:], self._changed[:-256]
+                self._report_removal(self._changed)
+        ids, self._changed = self._changed[-MAX_CHUNK:], self._changed[:-MAX_CHUNK]
         self._unshelved.update(ids)
         self._effort.left -= len(ids)
         for row in self._read([token_id for token_id in ids if token_id <= self._cursor]):
             self._aside.pop(row[1], None)
             if self._is_free(row) and self._accepts(token := read_token(self._tx.session, row)):
                 self._admit(token)
+
+    def _report_removal(self, ids: list[int]) -> None:
+        alias = self._step.alias
+        self.news.update([f"{alias}:*", *(f"{alias}#{token_id}" for token_id in ids)])
+        if self._stored_shelves & BLOCKING:
+            negated = [-token_id for token_id in ids]
+            self._unshelved.update(negated)
+            self.news.update(
+                self._tx.session.column(
+                    _keys_of_tokens, of_lane=self._lane.id, of_alias=alias, ids=negated
+                )
+            )
 
     def _read(self, ids: list[int]) -> list[Row]:
         return self._tx.session.rows(
@@ -172,17 +255,21 @@ class Source:
         return step.query.accepts is None or step.query.accepts(token.data)
 
     def _admit(self, token: Token) -> None:
+        if token.id in self._done:
+            return
         step = self._step
         key = step.key_of(token) if step.key_of else ""
-        rank = step.query.rank(token.data)[:RANK_BYTES] if step.query.rank else b""
         self._passed.discard(token.id)
-        self._ready[key][token.id] = (rank, token.id, token)
+        self._ready[key][token.id] = (self._rank(token), token.id, token)
+        self._requeue(key)
+        if not step.absent:
+            self.news.add(f"{step.alias}:{key}")
+
+    def _requeue(self, key: str) -> None:
         if self._queues.pop(key, None) and self._streamed:
             self._ready[""].update({t.id: (b"", t.id, t) for t in self._streamed})
             self._streamed = []
         self._floor = self._cursor
-        if not step.absent:
-            self.news.add(f"{step.alias}:{key}")
 
     def _extend(self, queue: _Queue) -> bool:
         if (token := next(queue.shelved, None)) is not None:
@@ -210,9 +297,9 @@ class Source:
             end = bisect_right(fresh, self._horizon, key=_token_id)
             tokens = fresh[start : min(end, start + MAX_CHUNK)]
             self._cursor = tokens[-1].id if tokens else int(self._horizon)
-        if self._step.query.accepts is None and not self._watches:
-            if not any([token.extra for token in tokens]):  # noqa: C419 (a list is faster)
-                return tokens
+        takes_any = self._step.query.accepts is None and not self._watches
+        if takes_any and not any(map(_extra, tokens)):
+            return tokens
         accepted = []
         for token in tokens:
             if self._accepts(token):
@@ -253,43 +340,73 @@ class Source:
         return tokens
 
     def _shelved(self, key: str) -> Iterator[Token]:
-        unsaved = sorted(self._ready[key].values()) if key in self._ready else []
-        entries: Iterable[Entry] = unsaved
+        runs = [self._run(WAITING, want) for want in self._open]
         if self._stored_shelves & READY:
-            entries = merge(self._stored_ready(key), unsaved)
+            runs.append(self._run(READY, key))
+        if unsaved := self._ready.get(key):
+            for token_id in unsaved.keys() & self._unavailable:
+                del unsaved[token_id]
+            runs.append(iter(sorted(unsaved.values())))
+        entries = runs[0] if len(runs) == 1 else merge(*runs, key=_position)
         return (token for _, _, token in entries)
 
-    def _stored_ready(self, key: str) -> Iterator[Entry]:
-        session, after, limit = self._tx.session, (b"", 0), min(self._chunk, 256)
-        while True:
-            page = session.rows(
-                statements.shelved_in_order,
-                of_lane=self._lane.id,
-                of_alias=self._step.alias,
-                of_shelf=READY,
-                of_key=key,
-                of_place=self._step.place,
-                rank=after[0],
-                after=after[1],
-                limit=limit,
-            )
-            for rank, token_id, *rest in page:
-                if token_id in self._unshelved:
-                    continue
-                self._loaded.append(token_id)
-                row = tuple(rest)
-                if (
-                    row[0]
-                    and self._is_free(row)
-                    and self._accepts(token := read_token(session, row))
-                ):
-                    yield rank, token_id, token
-                else:
-                    self._unshelved.add(token_id)
-            if len(page) < limit:
-                self._ready_read = self._step.key_of is None
+    def _run(self, shelf: int, key: str) -> Iterator[Entry]:
+        """The stored entries under one key, in order. No row is read twice."""
+        stored = self._stored.get((shelf, key))
+        if stored is None:
+            stored = self._stored[shelf, key] = _Stored(self._chunk if shelf == READY else 2)
+        position = stored.start
+        while shelf == READY or key in self._open:
+            if position < len(stored.entries):
+                entry = stored.entries[position]
+                position += 1
+                if not (self._is_spent(entry[1]) or entry[1] in self._unshelved):
+                    yield entry
+                elif stored.start == position - 1:
+                    stored.start = position
+            elif stored.complete:
                 return
-            after, limit = page[-1][:2], min(limit * 4, 256)
+            else:
+                self._read_page(stored, shelf, key)
+
+    def _is_spent(self, token_id: int) -> bool:
+        return token_id in self._unavailable or token_id in self._passed
+
+    def _read_page(self, stored: _Stored, shelf: int, key: str) -> None:
+        session = self._tx.session
+        page = session.rows(
+            statements.shelved_in_order,
+            of_lane=self._lane.id,
+            of_alias=self._step.alias,
+            of_shelf=shelf,
+            of_key=key,
+            of_place=self._step.place,
+            rank=stored.after[0],
+            after=stored.after[1],
+            limit=stored.limit,
+        )
+        stored.complete = len(page) < stored.limit
+        stored.limit = min(stored.limit * 4, 256, MAX_CHUNK)
+        for entry in page:
+            stored.after, row = entry[:2], entry[2:]
+            if row[0] and self._is_free(row) and self._accepts(token := read_token(session, row)):
+                stored.entries.append((entry[0], entry[1], token))
+            else:
+                self._unshelved.add(entry[1])
+
+    def _clear_spent(self) -> None:
+        for (shelf, key), stored in self._stored.items():
+            ids = [token_id for _, token_id, _ in stored.entries]
+            self._unshelved.update(filter(self._is_spent, ids))
+            if stored.complete and self._unshelved.issuperset(ids):
+                if shelf == READY and self._step.key_of is None:
+                    self._shelves &= ~READY
+                elif shelf == WAITING and key not in self._aside_under:
+                    self._open.discard(key)
+
+    def _rank(self, token: Token) -> bytes:
+        rank = self._step.query.rank
+        return rank(token.data)[:RANK_BYTES] if rank else b""
 
     def save(self) -> None:
         lane, alias, session = self._lane, self._step.alias, self._tx.session
@@ -308,14 +425,18 @@ class Source:
                 for rank, token_id, _ in entries.values()
                 if token_id not in spent and token_id not in self._passed
             ]
-        for token_id, (_, wants) in self._aside.items():
+        for token_id, (token, wants) in self._aside.items():
             if token_id not in spent:
-                rows += [(lane.id, alias, WAITING, want, b"", token_id) for want in wants]
+                rank = self._rank(token)
+                rows += [(lane.id, alias, WAITING, want, rank, token_id) for want in wants]
         rows += [(lane.id, alias, CHANGED, "", b"", token_id) for token_id in self._changed]
+        rows += [(lane.id, alias, BLOCKING, key, b"", -id_) for id_, key in self.blockers.items()]
 
-        self._unshelved.update(t for t in self._loaded if t in spent or t in self._passed)
-        if self._ready_read and self._unshelved.issuperset(self._loaded):
-            self._shelves &= ~READY
+        self._clear_spent()
+        if self._open != self._stored_open:
+            self._shelves &= ~OPEN
+            self._unshelved.add(_NO_TOKEN)
+            rows += [(lane.id, alias, OPEN, want, b"", _NO_TOKEN) for want in self._open]
         if self._unshelved:
             ids = list(self._unshelved)
             session.run(statements.unshelve_for_alias, of_lane=lane.id, of_alias=alias, ids=ids)
