@@ -72,7 +72,7 @@ def answers(rows: list[dict[str, Any]], names: Iterable[str]) -> "DataFrame":
 
 
 def seconds_of(when: When) -> float | None:
-    """A moment, as seconds since 1970. One with no zone is in UTC; a duration means that long ago."""
+    """Seconds since 1970. A time with no zone is in UTC, and a span means that long ago."""
     if when is None or isinstance(when, int | float):
         return when
     import pandas as pd
@@ -80,7 +80,7 @@ def seconds_of(when: When) -> float | None:
     try:
         if (span := duration_of(when)) is not None:
             return time.time() - span
-        return pd.Timestamp(when).timestamp()
+        return pd.Timestamp(when).timestamp()  # type: ignore[arg-type]
     except ValueError:
         raise Invalid(
             f"{when!r} is not a time. Give a datetime, '2030-01-31 12:00', or a span such as '7d'."

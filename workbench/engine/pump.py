@@ -40,6 +40,9 @@ class Host(Protocol):
     def claims_ahead(self, plan: Plan) -> int:
         """How many fires of a SINGLE lane it would queue at once."""
 
+    def spare(self, tx: Transaction, plan: Plan, limit: int) -> int:
+        """How many more fires of a FOREACH lane it should take, leaving others their share."""
+
     def announce(self, tx: Transaction) -> None:
         """Make itself known before an inactive host claims, or it would be taken for dead."""
 
@@ -69,8 +72,9 @@ def is_holding(tx: Transaction, lane: LaneState, plan: Plan) -> bool:
     """Whether the lane waits for someone to deal with what it has parked."""
     if not lane.has_parked or plan.inscription.on_park != "hold":
         return False
-    unsaved = any(mark[1] == lane.id and mark[4] for mark in tx.marks)
-    return unsaved or tx.session.row(statements.any_parked, of_lane=lane.id) is not None
+    unsaved = [mark[0] for mark in tx.marks if mark[1] == lane.id and mark[4]]
+    saved = tx.session.column(statements.parked_marks, of_lane=lane.id)
+    return not tx.gone.issuperset(saved + unsaved)
 
 
 class Pump:
@@ -187,11 +191,10 @@ class Pump:
             self.later.add(lane.id)
             return 0
         if not plan.single:
-            return (
-                min(allowance, _concurrency(lane, plan) - lane.working)
-                if plan.effect
-                else allowance
-            )
+            if plan.effect is None:
+                return allowance
+            limit = _concurrency(lane, plan)
+            return min(allowance, limit - lane.working, self._host.spare(self._tx, plan, limit))
         if plan.effect is None:
             return 0 if lane.in_flight else allowance
         # One batch at a time, on one worker, is what keeps a SINGLE lane in order.

@@ -15,7 +15,8 @@ class Among(ColumnElement[bool]):
     _is_implicitly_boolean = True
 
     def __init__(self, column: Any, name: str, within: ColumnElement[bool] | None = None) -> None:
-        self.column, self.values, self.within = column, bindparam(name), within
+        self.column, self.within = column, within
+        self.values: ColumnElement[str] = bindparam(name)
 
 
 def _parts(among: Among, compiler: SQLCompiler, options: Any) -> list[str]:

@@ -133,7 +133,6 @@ save_progress = update(claims).where(_is(claims, "attempt")).values(_set("progre
 _is_parked = marks.c.kind < "seen"  # "parked" and its variants, as a range for the index
 _parked = and_(_is(marks, "lane"), _is_parked)
 parked_marks = select(marks.c.token, marks.c.place, marks.c.kind, marks.c.event).where(_parked)
-any_parked = select(marks.c.token).where(_parked).limit(1)
 parked_counts = (
     select(marks.c.lane, func.count())
     .where(Among(marks.c.lane, "lanes"), _is_parked)
