@@ -14,7 +14,7 @@ from workbench.core.inscription import Inscription
 from workbench.core.plan import Effect
 from workbench.engine.pump import PAUSED
 from workbench.engine.transaction import Transaction
-from workbench.errors import Invalid
+from workbench.errors import Invalid, Refused
 from workbench.home import home, model_path
 from workbench.runner import Runner
 from workbench.store import statements
@@ -29,9 +29,12 @@ EXIT_SECONDS = 2.0
 
 def _kind(module: str, name: str) -> Callable[[Inscription], Effect]:
     """A model that has no lane of this kind never imports it."""
-    return lambda inscription: getattr(import_module(f"workbench.kinds.{module}"), name)(
-        inscription
-    )  # type: ignore[no-any-return]
+
+    def build(inscription: Inscription) -> Effect:
+        effect: Effect = getattr(import_module(f"workbench.kinds.{module}"), name)(inscription)
+        return effect
+
+    return build
 
 
 KINDS = {
@@ -61,6 +64,7 @@ class Opened:
 
     _lock = threading.RLock()
     _uses: dict[str, list["Opened"]] = {}  # noqa: RUF012
+    _inherited: frozenset[str] = frozenset()
 
     def __init__(self, target: str | os.PathLike[str] | None, name: str | None, run: bool) -> None:
         self._run, self._scratch, self.closed = run, None, False
@@ -68,15 +72,32 @@ class Opened:
             self._scratch = Path(tempfile.mkdtemp(prefix="workbench-"))
             target = self._scratch / "scratch.db"
         store = store_at(name or "" if target is None else target, name)
+        if store.one_machine and store.address in self._inherited:
+            # SQLite would believe that it holds its parent's locks, and could corrupt the file.
+            raise Refused(
+                f"This process was forked while {store.address} was open, so it cannot open it "
+                "safely. Use multiprocessing.get_context('spawn'), or close the model first."
+            )
         with self._lock:
+            for use in list(self._uses.get(store.address, ())):
+                if use._file_is_gone():
+                    use.close(EXIT_SECONDS)
             uses = self._uses.get(store.address)
             self.runner: Runner = uses[0].runner if uses else _start(store)
+            self._file = self.runner.store.file_identity()
             self._uses.setdefault(store.address, []).append(self)
             try:
                 self.runner.set_active(run or self.runner.active)
             except BaseException:
                 self.close()
                 raise
+
+    def _file_is_gone(self) -> bool:
+        """Sharing the runner of a deleted or replaced file would write to where nobody can read."""
+        try:
+            return self.runner.store.file_identity() != self._file
+        except FileNotFoundError:
+            return True
 
     def close(self, patience: float | None = None) -> None:
         with self._lock:
@@ -107,6 +128,7 @@ class Opened:
         """A forked child has its parent's models, but none of the threads that run them."""
         for use in [use for uses in cls._uses.values() for use in uses]:
             use.closed = True
+        cls._inherited = cls._inherited.union(cls._uses)
         cls._lock, cls._uses = threading.RLock(), {}
 
 

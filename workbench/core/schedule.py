@@ -1,6 +1,8 @@
 """When a scheduled lane ticks."""
 
-from datetime import UTC, datetime
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -9,6 +11,8 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from workbench.core.spec import Spec
 from workbench.errors import suggest
+
+_UP_TO_SUNDAY = re.compile(r"\b([1-6]|MON|TUE|WED|THU|FRI|SAT)-(?:SUN|0)\b(?=\S*$)")
 
 
 class Schedule(Spec):
@@ -31,9 +35,9 @@ class Schedule(Spec):
         except (ZoneInfoNotFoundError, ValueError, IsADirectoryError):
             hint = suggest(self.timezone, available_timezones())
             raise ValueError(f"unknown time zone {self.timezone!r}. {hint}") from None
-        except (CronSimError, StopIteration) as error:
+        except CronSimError as error:
             raise ValueError(
-                f"cron {self.cron!r} is not valid ({str(error) or 'it never comes due'}). Give "
+                f"cron {self.cron!r} is not valid ({error}). Give "
                 "five fields (minute hour day month weekday), or six with seconds first."
             ) from None
         return self
@@ -44,14 +48,43 @@ class Schedule(Spec):
             step = self.interval_ms / 1000
             beat = after if previous is None else previous
             return beat + ((after - beat) // step + 1) * step
-        start = datetime.fromtimestamp(after, UTC).astimezone(ZoneInfo(self.timezone))
-        ticks = CronSim((self.cron or "").replace("?", "*"), start)
-        # In the repeated hour of a clock change, the next wall time can lie in the past.
-        while (tick := next(ticks).timestamp()) <= after:
-            pass
-        return tick
+        return _next_cron_tick(self.cron or "", ZoneInfo(self.timezone), after)
 
     def __str__(self) -> str:
         if self.interval_ms is not None:
             return f"every {self.interval_ms / 1000:g} s"
         return f"{self.cron} ({self.timezone})"
+
+
+def _next_cron_tick(cron: str, zone: ZoneInfo, after: float) -> float:
+    """CronSim lists wall times only: with a zone, it misses ticks around some clock changes."""
+    cron = _UP_TO_SUNDAY.sub(r"\1-7", cron.strip().upper().replace("?", "*"))
+    follows_clock = any(field.startswith("*") for field in cron.split()[-5:-3])
+    moments_of = _each_showing if follows_clock else _first_reaching
+
+    def first_after(start: datetime) -> float:
+        for wall in CronSim(cron, start):
+            for moment in moments_of(wall.replace(tzinfo=zone)):
+                if moment > after:
+                    return moment
+        raise CronSimError("it never comes due")
+
+    now = datetime.fromtimestamp(after // 1, zone)
+    wall = now.replace(tzinfo=None, fold=0)
+    # When the clock is about to go back, wall times that have passed will come again.
+    setback = timedelta(seconds=now.replace(fold=1).timestamp() - now.timestamp())
+    return min(map(first_after, {wall, wall - setback}))
+
+
+def _each_showing(wall: datetime) -> Iterator[float]:
+    """The moments at which the clock shows this time: none if skipped, two if repeated."""
+    first, second = wall.timestamp(), wall.replace(fold=1).timestamp()
+    if first <= second:
+        yield from (first, second)
+
+
+def _first_reaching(wall: datetime) -> Iterator[float]:
+    """The one moment at which the clock first shows this time, or jumps past it."""
+    while (moment := next(_each_showing(wall), None)) is None:
+        wall = wall.replace(second=0) + timedelta(minutes=1)
+    yield moment

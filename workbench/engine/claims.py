@@ -28,6 +28,7 @@ from workbench.store.session import Row, Session
 
 MAX_CRASHES = 3
 MAX_HOLD_SECONDS = 30
+MAX_RETRY_AFTER_SECONDS = 3600
 
 _decode_progress = msgspec.json.Decoder(Progress).decode
 
@@ -150,6 +151,7 @@ def conclude(tx: Transaction, reports: Iterable[Report]) -> list[int]:
     for report in reports:
         by_attempt.setdefault(report.claim.attempt, report)
     held = tx.session.column(statements.take_claims, attempts=list(by_attempt))
+    tx.concluded.update(by_attempt)
     recorders: dict[Plan, Recorder] = {}
     for attempt in sorted(held):
         report = by_attempt.pop(attempt)
@@ -228,7 +230,8 @@ class _Setback:
             return
         self._note(fault.code, fault.message)
         self._progress = replace(self._progress, failures=failures)
-        self._give_back(self._plan.retry.delay(failures))
+        asked = min(fault.facts.get("retry_after") or 0, MAX_RETRY_AFTER_SECONDS)
+        self._give_back(max(self._plan.retry.delay(failures), asked))
 
     def _crashed(self, crash: Crashed) -> None:
         crashes = self._progress.crashes + 1
@@ -280,7 +283,7 @@ class _Setback:
         self._recorder.fail(claim.binding, fault, duration, progress, park=park)
 
     def _give_back(self, delay: float = 0.0) -> None:
-        """Keep the fire for a later attempt if it has anything to remember; else free its tokens."""
+        """Keep the fire for a later attempt if it has anything to remember, or free its tokens."""
         lane, progress = self._lane, self._progress
         wanted = lane.version == self._plan.version and (lane.running or bool(progress.by))
         remembers = progress.failures or progress.crashes or progress.tick

@@ -19,6 +19,7 @@ from workbench.core.spec import Spec, parse_spec
 from workbench.core.tokens import Binding, Token
 from workbench.core.values import decode, encode_checked, shorten
 from workbench.errors import Invalid
+from workbench.kinds.executors import run_on
 from workbench.kinds.protocol import Action, Fire, Resources
 
 # Mistakes in the code or the data, which a second try would only repeat.
@@ -41,6 +42,11 @@ class NotebookFunction:
         self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inner)
         if self.is_async and executor:
             raise Invalid(f"An executor runs plain functions. Remove 'async' from {self.name!r}.")
+        if executor is not None and not hasattr(executor, "submit"):
+            raise Invalid(
+                f"The executor of {self.name!r} is a {type(executor).__name__}. Give a "
+                "concurrent.futures executor or a Dask client."
+            )
         self.source = _source(inner)
         self.by_name = False
         """Its parameters are named after the lane's aliases."""
@@ -133,7 +139,7 @@ class PythonAction(Action):
             arguments = []
         if held.executor is None:
             return function(*arguments)
-        return held.executor.submit(function, *arguments).result()
+        return run_on(held.executor, held.name, partial(function, *arguments))
 
     def _argument(self, bound: Token | list[Token] | None) -> Any:
         if not isinstance(bound, list):

@@ -61,6 +61,12 @@ def timed_out(plan: Plan) -> Fault:
     return Fault("timeout", message, outcome="unknown")
 
 
+def unforeseen(plan: Plan, message: str) -> Fault:
+    if action_of(plan).repeatable:
+        return Fault("internal", message)
+    return Fault("internal", message, outcome="unknown")
+
+
 class Attempt:
     def __init__(self, services: Services, claim: Claim, *, preview: bool = False) -> None:
         self._services, self._claim, self._preview = services, claim, preview
@@ -88,12 +94,10 @@ class Attempt:
         except StorageError as error:
             outcome = Outage("no_provider", str(error))
         except Exception as error:
-            outcome = Fault("internal", f"{type(error).__name__}: {error}")
-            if not action_of(plan).repeatable:
-                outcome.facts["outcome"] = "unknown"
+            outcome = unforeseen(plan, f"{type(error).__name__}: {error}")
         return self._scrubbed(outcome)
 
-    def _scrubbed(self, outcome: Any) -> Any:
+    def _scrubbed(self, outcome: Result | Fault | Outage) -> Result | Fault | Outage:
         if not (secrets := self._concealed):
             return outcome
         if isinstance(outcome, Result):

@@ -12,7 +12,7 @@ from workbench.core.plan import Plan
 from workbench.engine.claims import Abandoned, Claim, Crashed, Outcome, Report
 from workbench.engine.pump import FIRES_PER_LANE, PAUSED
 from workbench.kinds.python import PythonAction
-from workbench.runner.attempt import Attempt, Services, action_of, timed_out
+from workbench.runner.attempt import Attempt, Services, action_of, timed_out, unforeseen
 from workbench.runner.threads import Loop, Pool
 
 # How much work a SINGLE Python lane takes at once. A crash repeats at most about this much.
@@ -80,12 +80,17 @@ class Performer:
             if position and not self._may_go_on(claim, start - began):
                 self._abandon(batch[position:])
                 return
-            attempt = Attempt(self._services, claim)
+            attempt = None
             try:
+                attempt = Attempt(self._services, claim)
                 outcome: Outcome = await attempt.run()
             except asyncio.CancelledError:
                 outcome = self._cut_short(claim)
-            report = Report(claim, outcome, time.perf_counter() - start, attempt.usage)
+            except Exception as error:
+                # Unreported, the claim would never end. The error's text has not been scrubbed.
+                outcome = unforeseen(claim.plan, type(error).__name__)
+            usage = attempt.usage if attempt else None
+            report = Report(claim, outcome, time.perf_counter() - start, usage)
             if not self._ended(report, batch, position, began):
                 return
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from contextlib import suppress
@@ -10,14 +11,15 @@ from workbench.core.outcome import Outage
 from workbench.core.plan import Kinds, Plan
 from workbench.engine import claims
 from workbench.engine.catalog import Plans
-from workbench.engine.claims import MAX_CRASHES, Abandoned, Claim, Report
+from workbench.engine.claims import Abandoned, Claim, Report
 from workbench.engine.reader import Reader
 from workbench.engine.transaction import Transaction
 from workbench.engine.writer import Writer
 from workbench.errors import StorageError, WorkbenchError
 from workbench.runner.attempt import Purse, Services, action_of
 from workbench.runner.performer import Performer
-from workbench.runner.presence import HEARTBEAT_SECONDS, Presence
+from workbench.runner.presence import HEARTBEAT_SECONDS, LEASE_SECONDS, Presence, WorkerState
+from workbench.runner.quarantine import Quarantine
 from workbench.runner.resources import LocalResources
 from workbench.runner.threads import Loop
 from workbench.store import statements
@@ -49,6 +51,10 @@ class Runner:
         self.loop = Loop()
         services = Services(self.uid, self.writer, self.reader, self.resources, Purse())
         self.performer = Performer(services, self.loop)
+        self._quarantine = Quarantine(self.performer.held)
+        self._turned_away: set[str] = set()
+        self._peers: list[WorkerState] = []
+        self._peers_tick = 0
         self._announced: tuple[bool, dict[str, tuple[str, str]]] | None = None
         self._last_beat = 0.0
         self._closing = threading.Event()
@@ -66,7 +72,7 @@ class Runner:
         def switch(tx: Transaction) -> None:
             self.presence.announce(tx, active, {})
             self.presence.recover(tx)
-            self.active = active
+            self.active, self._last_beat = active, time.time()
             tx.woken.update(tx.catalog.lanes)
 
         self.writer.call(switch)
@@ -85,7 +91,21 @@ class Runner:
             self.lacking[plan.id] = outage
         elif self.lacking:
             self.lacking.pop(plan.id, None)
+        if outage is None and (self._quarantine.is_closed() or self._lease_is_lapsing()):
+            self._turned_away.add(plan.id)
+            return False
         return outage is None
+
+    def _lease_is_lapsing(self) -> bool:
+        """Others would take a new claim back at once, so a heartbeat must come first."""
+        leased = self.active and not self.store.one_machine
+        # The wall clock, since the lease also runs while this machine sleeps.
+        return leased and time.time() - self._last_beat > LEASE_SECONDS - HEARTBEAT_SECONDS
+
+    def _invite_back(self) -> None:
+        for lane in list(self._turned_away):
+            self._turned_away.discard(lane)
+            self.writer.wake(lane)
 
     def announce(self, tx: Transaction) -> None:
         self.presence.announce(tx, self.active, {})
@@ -94,18 +114,30 @@ class Runner:
     def claims_ahead(self, plan: Plan) -> int:
         return self.performer.claims_ahead(plan)
 
+    def spare(self, tx: Transaction, plan: Plan, limit: int) -> int:
+        """What is left of this process's share of a lane's concurrency."""
+        sharers = 1 + sum(plan.id not in peer.lacks for peer in self._peers)
+        if sharers == 1:
+            return limit
+        ours = (*self.performer.held.values(), *tx.claimed)
+        running = sum(c.plan.id == plan.id and c.attempt not in tx.concluded for c in ours)
+        return math.ceil(limit / sharers) - running
+
     def can_isolate(self, claimed: list[Claim]) -> bool:
-        running = (*self.performer.held.values(), *claimed)
-        return all(claim.progress.crashes < MAX_CRASHES - 1 for claim in running)
+        admitted = self._quarantine.admit(claimed)
+        if not admitted:
+            self._turned_away.update(self.writer.catalog.busy)
+        return admitted
 
     def committed(self, claimed: list[Claim], reported: list[Report]) -> None:
         held = self.performer.held
         for report in reported:
             held.pop(report.claim.attempt, None)
-            if report.claim.progress.crashes:
-                self.writer.wake(*self.writer.catalog.busy)  # the next suspect may have its turn
         if claimed:
             self.performer.start(claimed)
+        self._quarantine.committed()
+        if reported:
+            self._invite_back()
         with self.changed:
             self.changed.notify_all()
 
@@ -143,21 +175,23 @@ class Runner:
                 self.look_again()
                 self.performer.end_overdue()
                 self._announce()
+                self._invite_back()
                 self._recover_claims()
+                self._count_peers()
             except StorageError:
                 pass  # the writer reports it, and the next round tries again
             except Exception:
                 log.exception("Housekeeping failed")
 
     def _announce(self) -> None:
-        lacks = {name: (str(o.reason), o.message) for name, o in list(self.lacking.items())}
-        state = (self.active, lacks)
         if not (self.active or self.performer.held):
             return
-        beat_due = time.monotonic() - self._last_beat > HEARTBEAT_SECONDS
+        lacks = {name: (str(o.reason), o.message) for name, o in list(self.lacking.items())}
+        state = (self.active, lacks)
+        beat_due = abs(time.time() - self._last_beat) > HEARTBEAT_SECONDS
         if state != self._announced or (beat_due and not self.store.one_machine):
             self.writer.call(lambda tx: self.presence.announce(tx, *state))
-            self._announced, self._last_beat = state, time.monotonic()
+            self._announced, self._last_beat = state, time.time()
 
     def _recover_claims(self) -> None:
         catalog = self.writer.catalog
@@ -168,6 +202,17 @@ class Runner:
                 lost = self.presence.lost_claims(tx)
             if lost:
                 self.writer.call(self.presence.recover)
+
+    def _count_peers(self) -> None:
+        catalog = self.writer.catalog
+        # A death makes no commit, so busy lanes are reason enough to look.
+        if self.active and (catalog.tick != self._peers_tick or (catalog.busy and self._peers)):
+            with self.reader.snapshot() as tx:
+                peers = [state for state in self.presence.others(tx).values() if state.active]
+                self._peers_tick = tx.tick
+            if peers != self._peers:
+                self._peers = peers
+                self.writer.wake(*list(catalog.busy))
 
     def close(self, patience: float | None = None) -> None:
         """Give the fires in flight a moment to end, and hand back the rest."""
