@@ -7,6 +7,11 @@ import workbench as wb
 from tests.postgres import PostgresServer, find_programs
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the long form of the fault suite")
+    parser.addoption("--seed", type=int, default=0, help="the seed of the fault suite")
+
+
 @pytest.fixture(autouse=True)
 def private_home(tmp_path_factory, monkeypatch):
     """No test sees the user's models, vault or LLM keys."""
