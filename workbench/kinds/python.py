@@ -35,6 +35,11 @@ class PythonSpec(Spec):
 
 class NotebookFunction:
     def __init__(self, function: Callable[..., Any], executor: Executor | None = None) -> None:
+        if not callable(function):
+            raise Invalid(
+                f"A lane's function must be callable, not a {type(function).__name__}. Pass the "
+                "function itself."
+            )
         self.function, self.executor = function, executor
         inner = inspect.unwrap(getattr(function, "func", function))
         inner = inner if inspect.isroutine(inner) else type(inner).__call__
