@@ -285,7 +285,9 @@ def test_a_copied_file_opens_paused(tmp_path):
     with wb.open(tmp_path / "copy.db") as copy, wb.open(tmp_path / "original.db") as original:
         assert (copy.paused, original.paused) == (True, False)
         put(copy, "in", 1)
-        assert copy["scale"].diagnose().reason == "paused"
+        assert "(paused): The model is paused. This model is a copy" in repr(
+            copy["scale"].diagnose()
+        )
         copy.resume()
         copy.settle(30)
         assert numbers(copy["out"]) == [2]

@@ -112,7 +112,8 @@ def test_a_result_that_matches_no_rule_is_kept_and_later_routed_without_running_
     put(model, "in", 9, 1)
     settle(model)
     assert list(lane.parked().result) == [{"size": 1}]
-    assert lane.retry() == 0
+    with pytest.warns(wb.WorkbenchWarning, match="no emit rule"):
+        assert lane.retry() == 0
     model.lane("ask", routes={"size > 5": "big", "otherwise": "small"}, **options)
     model.settle(30)
     assert data(model["small"]) == [{"n": 1, "size": 1}]
@@ -122,9 +123,9 @@ def test_a_result_that_matches_no_rule_is_kept_and_later_routed_without_running_
 
 def test_retry_frees_the_parked_inputs_or_those_that_are_named(model):
     lane, _ = flaky(model, lambda n, tries: tries == 1, retry=1)
-    ids = put(model, "in", 1, 2, 3)
+    put(model, "in", 1, 2, 3)
     settle(model)
-    assert lane.retry([ids[1]]) == 1
+    assert lane.retry(lane.parked().token[1]) == 1
     settle(model)
     assert numbers(model["out"]) == [2]
     assert lane.retry() == 2

@@ -151,11 +151,13 @@ def test_redo_does_not_pay_for_the_same_prompt_twice_unless_told_to(model, asked
     assert asked == ["first 1"]
 
 
-def test_redo_runs_again_for_another_llm(model, answered):
+def test_redo_runs_again_for_another_llm_but_not_for_one_that_has_answered(model, answered):
     mock(model, lambda prompt: {"kind": "new"}, name="successor")
     assert answered.redo("$.n <= 2").queued == 2
     model.settle(30)
     assert list(answered.results().kind) == ["new", "new", "other", "even"]
+    mock(model, parity)
+    assert answered.redo().queued == 0
 
 
 def test_a_redone_input_is_queued_once_and_for_its_own_lane_only(model, answered):

@@ -77,7 +77,7 @@ def test_a_tick_that_binds_nothing_is_not_saved_up(clock):
 
 
 def test_ticks_that_pass_while_the_llm_is_missing_are_missed_ticks(clock):
-    clock.lane(llm="?")
+    clock.lane(llm="?", mode="SINGLE")
     put(clock.model, "in", 1, 2)
     clock.at("2030-01-01 01:00Z")
     clock.at("2030-01-01 02:00Z")

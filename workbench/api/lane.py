@@ -106,9 +106,16 @@ class Lane:
         about = [{name: row[name] for name in _PARKED_COLUMNS} for row in rows]
         return frames.beside([row["data"] for row in rows], about, _PARKED_COLUMNS)
 
-    def retry(self, ids: Iterable[int] | None = None) -> int:
+    def retry(self, ids: int | Iterable[int] | None = None) -> int:
         """Free its parked tokens, or those with these ids. Gives how many were freed."""
-        return int(self._call("retry", ids=None if ids is None else [int(one) for one in ids]))
+        chosen = None if ids is None else list(ids) if isinstance(ids, Iterable) else [ids]
+        freed = int(self._call("retry", ids=chosen))
+        if chosen is None and not freed and (left := self._facts()["parked"]):
+            warn(
+                f"Lane {self.id!r} keeps {counted(left, 'token')} parked: no emit rule takes the "
+                "results in parked(). Deploy a rule for them, such as 'otherwise'."
+            )
+        return freed
 
     def versions(self) -> "DataFrame":
         """Every version, oldest first."""
@@ -132,7 +139,17 @@ class Lane:
         """Keep secrets in the vault, for `${credentials.NAME}`. None removes one."""
         self._call("set_credentials", secrets=secrets)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Lane):
+            return NotImplemented
+        return (self._connection, self.id) == (other._connection, other.id)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     def __repr__(self) -> str:
+        if self._connection.closed:
+            return f"<Lane {self.id!r}: its model is closed>"
         try:
             facts = self._facts()
         except NotFound:

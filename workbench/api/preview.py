@@ -23,7 +23,7 @@ class Preview(pd.DataFrame):
         return describe_preview(dict(self.attrs), len(self))  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        return f"{self._summary()}\n{pd.DataFrame(self)!r}"
+        return self._summary() + (f"\n{pd.DataFrame(self)!r}" if len(self) else "")
 
     def _repr_html_(self) -> str:
-        return paragraph(self._summary()) + (pd.DataFrame(self)._repr_html_() or "")  # type: ignore[operator, no-any-return]
+        return paragraph(self._summary()) + (pd.DataFrame(self)._repr_html_() or "")  # type: ignore[operator]

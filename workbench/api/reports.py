@@ -138,16 +138,34 @@ def _why(row: dict[str, Any]) -> str:
 
 
 def describe_preview(facts: dict[str, Any], shown: int) -> str:
-    llm = facts["llm"]
-    text = f"{counted(shown, 'answer')}{f' from {llm}' if llm else ''}"
-    text += f", {facts['reused']:,} of them bought earlier." if facts["reused"] else "."
-    if not facts["waiting"]:
-        return f"{text} Nothing waits, so these are past inputs." if shown else "Nothing waits."
-    seconds, cost = facts["projected_seconds"], facts["projected_cost_usd"]
-    time = f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:,.0f} min"
-    price = "an unknown price" if cost is None else f"{cost:,.{2 if cost >= 0.1 else 4}f} USD"
-    spending = f" and {facts['projected_tokens']:,} tokens, at {price}" if llm else ""
-    return f"{text} Projected for all {facts['waiting']:,} that wait: {time}{spending}."
+    llm, waiting = facts["llm"], facts["waiting"]
+    if not shown:
+        return "Nothing waits, and there are no past inputs to try."
+    notes = [counted(shown, "answer") + (f" from {llm}" if llm else "")]
+    notes += [f"{facts['reused']:,} of them bought earlier"] if facts["reused"] else []
+    notes += [f"{facts['errors']:,} with an error"] if facts["errors"] else []
+    if not waiting:
+        return f"{', '.join(notes)}. Nothing waits, so these are past inputs."
+    projection = _span(facts["projected_seconds"])
+    if llm:
+        tokens = counted(facts["projected_tokens"], "LLM token")
+        projection += f" and {tokens}, at {_price(facts['projected_cost_usd'])}"
+    whom = "the one that waits" if waiting == 1 else f"all {waiting:,} that wait"
+    return f"{', '.join(notes)}. Projected for {whom}: {projection}."
+
+
+def _span(seconds: float) -> str:
+    if seconds < 1:
+        return "under a second"
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
+
+
+def _price(usd: float | None) -> str:
+    if not usd:
+        return "an unknown price" if usd is None else "no cost"
+    return f"{usd:,.2f} USD" if usd >= 0.01 else "under 0.01 USD"
 
 
 def paragraph(text: str) -> str:

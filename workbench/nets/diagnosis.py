@@ -12,7 +12,7 @@ from workbench.core.tokens import Binding, Token
 from workbench.core.values import iso, shorten
 from workbench.engine import tokens
 from workbench.engine.binder import Binder, full_place
-from workbench.engine.pump import is_halted, is_holding, lacks_tokens
+from workbench.engine.pump import PAUSED, is_halted, is_holding, lacks_tokens
 from workbench.engine.state import LaneState
 from workbench.engine.transaction import Transaction
 from workbench.errors import counted
@@ -33,6 +33,14 @@ class Finding(NamedTuple):
     """Something will happen without anyone's help."""
     blocked: bool = False
     """There is work, and it cannot go on."""
+
+
+def pause_notice(tx: Transaction) -> str:
+    """A person's reason stays in the audit place, which not every caller may read."""
+    pause = tx.setting(PAUSED)
+    return (
+        f"The model is paused. {pause['reason'] if pause['by'] == 'system' else 'Call resume().'}"
+    )
 
 
 class Examiner:
@@ -89,7 +97,7 @@ class Examiner:
         binding = self.first_binding(lane, plan)
         has_work = binding is not None or lane.retry_at > 0
         if is_halted(tx, lane):
-            return Finding("paused", "The model is paused. Call resume().", blocked=has_work)
+            return Finding("paused", pause_notice(tx), blocked=has_work)
         between_ticks = lane.wiring.scheduled and lane.permit is None and not lane.retry_at
         if has_work and (outage := self.outage(lane, plan)):
             if between_ticks or not self._someone_runs():

@@ -14,7 +14,7 @@ from workbench.engine.source import Behind
 from workbench.engine.state import LaneState, Progress
 from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused
-from workbench.nets.diagnosis import Examiner
+from workbench.nets.diagnosis import Examiner, pause_notice
 from workbench.operations import LaneId, operation
 from workbench.runner import Call
 from workbench.runner.attempt import action_of
@@ -88,7 +88,7 @@ def _bind(tx: Transaction, lane: LaneState, plan: Plan, *, save: bool = True) ->
 
 def _obstacle(call: Call, tx: Transaction, lane: LaneState, plan: Plan, binding: Binding) -> str:
     if is_halted(tx, lane):
-        return "The model is paused. Call resume()."
+        return pause_notice(tx)
     if outage := call.runner.lacks(plan):
         return outage.message
     if place := full_place(tx, plan, binding):

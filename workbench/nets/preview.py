@@ -69,7 +69,9 @@ def preview(
     for trial in trials:
         if isinstance(trial.outcome, Outage):
             raise Refused(f"Lane {lane!r} cannot be previewed. {trial.outcome.message}")
-    return {"rows": [_row(plan, t) for t in trials], "llm": llm, **_project(plan, trials, waiting)}
+    rows = [_row(plan, trial) for trial in trials]
+    errors = sum(row["error"] is not None for row in rows)
+    return {"rows": rows, "llm": llm, "errors": errors, **_project(plan, trials, waiting)}
 
 
 def _fires_ahead(tx: Transaction, plan: Plan, sample: Binding) -> int:

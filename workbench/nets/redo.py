@@ -81,9 +81,9 @@ def redo(call: Call, lane: LaneId, where: str = "", again: bool = False) -> dict
     llm = action_of(plan).uses(call.runner.resources) if plan.effect else ""
     report: dict[str, Any] = {"queued": 0, "withdrawn": 0, "current": 0, "consumed": []}
     current = same_versions(tx, lane)
+    asked = _asked_of(tx, lane, current, llm)
     for fire in _chosen_fires(call, lane, where):
-        answered_by = fire.details().get("usage", {}).get("llm", llm)
-        if not again and fire.version in current and llm in ("", answered_by):
+        if not again and fire.version in current and fire.token in asked:
             report["current"] += 1
         elif _queue_again(tx, state, fire, call.actor):
             call.principal.require_wiring(Wiring.of(tx.plan(lane, fire.version)))
@@ -94,6 +94,17 @@ def redo(call: Call, lane: LaneId, where: str = "", again: bool = False) -> dict
     tx.flush()
     tx.woken.add(lane)
     return report
+
+
+def _asked_of(tx: Transaction, lane: str, versions: set[int], llm: str) -> set[int]:
+    """Not only the latest fires: a notebook that switches LLMs would pay for both on each run."""
+    fires = map(Event._make, tx.session.rows(statements.fires_of_lane, of_lane=lane))
+    return {
+        fire.token
+        for fire in fires
+        if fire.version in versions
+        if not llm or fire.details().get("usage", {}).get("llm", llm) == llm
+    }
 
 
 def _chosen_fires(call: Call, lane: str, where: str) -> list[Event]:
