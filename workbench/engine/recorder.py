@@ -213,15 +213,16 @@ class Recorder:
                     tx.remove(token.place, token.id, token.seq)
             elif not self._leased:
                 mark_seen(tx, self._plan, own)
-            correlation = own[0].correlation if own else ""
+            inherited = own[0].correlation if own else ""
             for (postset, data), text in encoded:
                 place = postset.place_id
                 if postset.unique and self._is_repeat(place, postset.unique, data):
                     detail = detail or {}
                     detail["repeats"] = detail.get("repeats", 0) + 1
                     continue
+                correlation = inherited
                 if "_correlationId" in data:
-                    correlation = token_changes.correlation_of(data) or correlation
+                    correlation = token_changes.correlation_of(data) or inherited
                 token = tx.keep(0, 1, place, author, correlation, visits, "", text, data)
                 tx.add(token)
                 if postset.retain:

@@ -148,11 +148,11 @@ class LaneState(Struct, omit_defaults=True):
     @property
     def alarm(self) -> float:
         """When time alone may let it act; 0 for never."""
+        if self.hold and self.hold.until:
+            return self.hold.until  # an earlier alarm would ring in vain, and then hide this one
         times = [self.retry_at]
         if self.running:
             times += [0 if self.permit else self.due, self.clock_due]
-        if self.hold:
-            times.append(self.hold.until)
         return min(filter(None, times), default=0)
 
 

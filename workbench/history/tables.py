@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from pydantic import PositiveInt
-from sqlalchemy import BigInteger, ColumnElement, Select, Text, bindparam, cast, or_, select
+from sqlalchemy import BigInteger, ColumnElement, Select, Text, bindparam, cast, func, or_, select
 
 from workbench.core.outcome import Usage
 from workbench.engine import claims
@@ -19,7 +19,7 @@ from workbench.store.session import Row
 
 EVENT_COLUMNS = [
     events.c.id,
-    cast(events.c.at * 1e6, BigInteger).label("at"),
+    cast(func.round(events.c.at * 1e6), BigInteger).label("at"),
     *events.c["type", "actor", "lane", "version", "place", "token", "outputs"],
     *events.c["duration", "detail"],
 ]

@@ -19,7 +19,7 @@ from workbench.errors import Invalid, Refused, StorageError
 from workbench.home import home
 from workbench.store import migrations, schema, statements
 from workbench.store.base import Store
-from workbench.store.session import Compiled, OnConflict, Row, Session
+from workbench.store.session import Compiled, OnConflict, Row, Session, raise_hidden_interrupt
 
 try:
     import psycopg
@@ -104,7 +104,8 @@ class PostgresSession(Session):
             try:
                 *head, now = self.rows(_lock_head if write else _head)[0]
                 break
-            except psycopg.OperationalError:
+            except psycopg.OperationalError as error:
+                raise_hidden_interrupt(error)
                 # The connection may only have died while it was idle. Nothing has been done yet.
                 if last_try or not self._connection.closed:
                     raise

@@ -23,6 +23,12 @@ def _packed(statement: "Select[*Row]", gather: str) -> "Select[*Row]":
     return select(*(cast(getattr(func, gather)(column), Text) for column in statement.subquery().c))
 
 
+def raise_hidden_interrupt(error: Exception) -> None:
+    """A driver that is interrupted can fail to clean up, and raise that failure instead."""
+    if isinstance(error.__context__, KeyboardInterrupt):
+        raise error.__context__ from None
+
+
 class Session(ABC):
     """Used by one thread at a time."""
 
@@ -96,6 +102,7 @@ class Session(ABC):
         try:
             yield self.begin(write=write)
         except self.driver_error as error:
+            raise_hidden_interrupt(error)
             raise self.explain(error) from error
         finally:
             self.rollback()

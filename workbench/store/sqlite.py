@@ -15,7 +15,7 @@ from sqlalchemy import ClauseElement, NullPool, Table, create_engine
 from sqlalchemy.dialects.sqlite import pysqlite
 
 from workbench.errors import Refused, StorageError
-from workbench.store import migrations, statements
+from workbench.store import migrations, schema, statements
 from workbench.store.base import Store
 from workbench.store.session import Compiled, OnConflict, Row, Session
 from workbench.store.turnstile import Turnstile
@@ -74,7 +74,7 @@ class SqliteSession(Session):
             self._turnstile.enter()
             self._writing = True
         self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        return self.rows(statements.read_head)[0], time.time()
+        return self.rows(statements.read_head)[0], round(time.time(), 6)
 
     def commit(self) -> None:
         self._connection.execute("COMMIT")
@@ -112,6 +112,7 @@ class SqliteStore(Store):
         self.path = path.expanduser().resolve()
         self.name = name or self.path.stem
         self.address = str(self.path)
+        self._log = self.path.with_name(f"{self.path.name}-wal")
         self.lock_folder = self.path.with_name(f"{self.path.name}-locks")
 
     def open_file(self) -> sqlite3.Connection:
@@ -157,6 +158,9 @@ class SqliteStore(Store):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             if not self.path.exists():
                 self.path.touch(0o600)
+            # SQLite takes a tiny file for an empty one, and reads a cut-off page as zeros.
+            if self.path.stat().st_size % 512 and not self._log.exists():
+                raise self._damaged()
             with closing(self.open_file()) as connection:
                 revision = self._revision(connection)
                 in_wal = connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
@@ -165,6 +169,7 @@ class SqliteStore(Store):
         if current and in_wal:
             return
         with self._alone() as connection:
+            connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
             connection.execute("PRAGMA journal_mode=WAL")
             engine = create_engine("sqlite://", creator=lambda: connection, poolclass=NullPool)
             with engine.begin() as transaction:
@@ -181,7 +186,16 @@ class SqliteStore(Store):
                 "Choose another path."
             )
         query = f"SELECT version_num FROM {migrations.VERSION_TABLE}"
-        return str(connection.execute(query).fetchone()[0])
+        found = connection.execute(query).fetchone()
+        if found is None or (
+            found[0] == schema.REVISION and not connection.execute("SELECT 1 FROM head").fetchone()
+        ):
+            raise self._damaged()
+        return str(found[0])
+
+    def _damaged(self) -> StorageError:
+        message = f"The file {self.path} {_CAUSES[sqlite3.SQLITE_NOTADB]}."
+        return StorageError(message, path=str(self.path))
 
     def connect(self) -> Session:
         return SqliteSession(self)
@@ -207,19 +221,23 @@ class SqliteStore(Store):
 
     async def _until_log_may_have_changed(self) -> None:
         """Looking at the file's time costs an idle model a third of what a query would."""
-        log = Path(f"{self.path}-wal")
-        before = log.stat().st_mtime
+        before = self._log.stat().st_mtime
         # A commit shows only some time after its write, so a recent write proves nothing.
         recent = abs(time.time() - before) < QUIET_SECONDS
         for _ in range(1 if recent else round(QUIET_SECONDS / POLL_SECONDS)):
             await asyncio.sleep(POLL_SECONDS)
-            if log.stat().st_mtime != before:
+            if self._log.stat().st_mtime != before:
                 return
 
     def reclaim_space(self) -> None:
+        left = float("inf")
+        while True:
+            with self._alone() as connection:  # a few pages a turn, so that lanes keep running
+                connection.executescript("PRAGMA incremental_vacuum(2000)")
+                before, left = left, connection.execute("PRAGMA freelist_count").fetchone()[0]
+            if not 0 < left < before:
+                break
         with self._alone() as connection:
-            connection.execute("PRAGMA temp_store=FILE")
-            connection.execute("VACUUM")
             connection.execute("PRAGMA busy_timeout=2000")
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
