@@ -260,6 +260,15 @@ def test_absent_binds_when_nothing_matches(model):
     assert values(model["out"]) == [2, 1]
 
 
+def test_a_token_freed_by_a_fire_goes_before_newer_ones(model):
+    fill(model, "in", [2, 1, 0])
+    smaller = {"place": "in", "absent": True, "where": "$.n < ${job.data.n} AND $.n == 1"}
+    model.lane("go", reads={"job": "in", "smaller": smaller}, writes="out")
+    run(model)
+
+    assert values(model["out"]) == [1, 2, 0]
+
+
 def test_a_preset_may_refer_to_another_whichever_token_comes_first(model):
     reads = {
         "proposal": ("proposals", "FROM $ WHERE $.n == ${decision.data.n}"),

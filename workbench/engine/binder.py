@@ -34,7 +34,8 @@ class Binder:
         self._wants: set[str] = set()
         self._hopeless: set[str] = set()
         self._used: set[int] = set()
-        self._writes = lane.wiring.writes
+        self._writes, self._on_removal = lane.wiring.writes, lane.wiring.on_removal
+        self._rechecks_heard = 0
         budget = Effort(effort or TOKENS_PER_TRANSACTION)
         watching = plan.presets.progress == "watch" and not forget_seen
         for group in plan.presets.groups:
@@ -104,7 +105,17 @@ class Binder:
                 self._sources[group[0].alias].wake(source.news)
                 source.news = set()
 
+    def _hear_removals(self) -> None:
+        """Waiting for these to be saved would let a newer token overtake one that they free."""
+        rechecks = self._tx.rechecks[self._rechecks_heard :]
+        self._rechecks_heard += len(rechecks)
+        for alias in self._on_removal:
+            if ids := [row[5] for row in rechecks if row[0] == self._plan.id and row[1] == alias]:
+                self._sources[alias].report_removal(ids)
+
     def _bind(self) -> Binding | None:
+        if self._on_removal:
+            self._hear_removals()
         binding: Binding = {}
         scope: Scope = {NOW: self._tx.now}
         for group in self._presets.groups:

@@ -214,7 +214,7 @@ class Source:
                 self._shelves &= ~CHANGED
             self._changed = [token_id for token_id in ids if token_id not in self._unshelved]
             if self._step.wakes_on_removal:
-                self._report_removal(self._changed)
+                self.report_removal(self._changed)
         ids, self._changed = self._changed[-MAX_CHUNK:], self._changed[:-MAX_CHUNK]
         self._unshelved.update(ids)
         self._effort.left -= len(ids)
@@ -223,9 +223,10 @@ class Source:
             if self._is_free(row) and self._accepts(token := read_token(self._tx.session, row)):
                 self._admit(token)
 
-    def _report_removal(self, ids: list[int]) -> None:
+    def report_removal(self, ids: list[int]) -> None:
         alias = self._step.alias
         self.news.update([f"{alias}:*", *(f"{alias}#{token_id}" for token_id in ids)])
+        self.news.update(self.blockers.pop(id_) for id_ in self.blockers.keys() & ids)
         if self._stored_shelves & BLOCKING:
             negated = [-token_id for token_id in ids]
             self._unshelved.update(negated)
