@@ -256,7 +256,11 @@ class _Setback:
             self._note(outage.reason, outage.message)
         if lane.version == self._plan.version:
             streak = hold.streak + (not known) if hold else 1
-            delay = outage.retry_after or min(0.25 * 2 ** min(streak, 10), MAX_HOLD_SECONDS)
+            delay = min(0.25 * 2 ** min(streak, 10), MAX_HOLD_SECONDS)
+            if outage.retry_after is not None:
+                # Never at once: a server that keeps answering "0" would have the lane spin.
+                soonest = min(0.01 * streak, MAX_HOLD_SECONDS)
+                delay = min(max(outage.retry_after, soonest), MAX_RETRY_AFTER_SECONDS)
             until = max(tx.now + delay, hold.until if hold else 0)
             lane.hold = Hold(outage.reason, shorten(outage.message, 600), tx.now, until, streak)
             if not known:
@@ -286,7 +290,7 @@ class _Setback:
         """Keep the fire for a later attempt if it has anything to remember, or free its tokens."""
         lane, progress = self._lane, self._progress
         wanted = lane.version == self._plan.version and (lane.running or bool(progress.by))
-        remembers = progress.failures or progress.crashes or progress.tick
+        remembers = progress.failures or progress.crashes or progress.tick or progress.usage.calls
         if not lane.removed and (progress.saved is not None or (wanted and remembers)):
             self._wait(self._tx.now + delay)
         else:

@@ -1,6 +1,7 @@
 """One attempt at an action that runs on the event loop."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from hashlib import sha256
 from typing import Any, TypeVar
@@ -32,6 +33,8 @@ class Purse:
     def __init__(self) -> None:
         self.open = 0
         self.settled = asyncio.Event()
+        self.queues: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """For each lane, the fires that wait for room under a cap."""
 
 
 class Services(msgspec.Struct):
@@ -154,15 +157,23 @@ class Attempt:
 
     async def _reserve(self, worst_case: Usage, free: bool) -> budgets.Reservation:
         lane, purse = self._claim.plan.id, self._services.purse
-        while True:
-            settled = purse.settled
+
+        async def ask() -> budgets.Reservation | Outage:
             granted = await self._write(lambda tx: budgets.reserve(tx, lane, worst_case, free=free))
-            if not isinstance(granted, Outage):
-                purse.open += 1
-                return granted
-            if not (purse.open or settled.is_set()):
-                raise granted
-            await settled.wait()  # calls in flight will give back most of what they reserved
+            purse.open += not isinstance(granted, Outage)
+            return granted
+
+        if not purse.queues[lane].locked() and not isinstance(granted := await ask(), Outage):
+            return granted
+        # One at a time, or each call that ends would set every waiter writing.
+        async with purse.queues[lane]:
+            while True:
+                settled = purse.settled
+                if not isinstance(granted := await ask(), Outage):
+                    return granted
+                if not (purse.open or settled.is_set()):
+                    raise granted
+                await settled.wait()  # calls in flight will give back most of what they reserved
 
     async def once(self, request: Any, buy: Callable[[], Awaitable[Result]]) -> Result:
         services, claim, lane = self._services, self._claim, self._claim.plan.id
