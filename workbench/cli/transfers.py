@@ -78,7 +78,7 @@ def read_loads(
     for place, path in loads:
         given = scoped.get("", {}) | scoped.get(place, {})
         chosen = parse_spec(LoadOptions, given, "--option").model_dump(exclude_unset=True)
-        about = {name: chosen.pop(name) for name in ("key", "again") if name in chosen}
+        about: dict[str, Any] = {n: chosen.pop(n) for n in ("key", "again") if n in chosen}
         try:
             file = read_records(path, **chosen)
         except Invalid as error:

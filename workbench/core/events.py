@@ -58,10 +58,10 @@ class Event(NamedTuple):
     detail: str
 
     def details(self) -> dict[str, Any]:
-        return decode(self.detail) if self.detail else {}  # type: ignore[no-any-return]
+        return decode(self.detail) if self.detail else {}
 
     def bound(self) -> dict[str, int | list[int]]:
-        return decode(self.inputs) if self.inputs else {}  # type: ignore[no-any-return]
+        return decode(self.inputs) if self.inputs else {}
 
     def read(self, but: Iterable[str] = ()) -> Iterator[int]:
         """Every input version, less those of the aliases in `but`."""

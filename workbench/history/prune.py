@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
-from sqlalchemy import Column, bindparam, delete, select, update
+from sqlalchemy import Column, bindparam, delete, exists, select, update
 
 from workbench.core.events import BASELINE, FIRES, Event, Mismatch
 from workbench.core.values import decode, encode
@@ -20,9 +20,9 @@ from workbench.operations import operation
 from workbench.runner import Call
 from workbench.store import blobs as blob_forms
 from workbench.store import statements
+from workbench.store.among import Among
 from workbench.store.schema import blobs, claims, events, marks, requests, tokens, versions
 from workbench.store.session import Session
-from workbench.store.statements import Among
 
 ROWS_PER_STEP = 2000
 BLOBS_PER_STEP = 32
@@ -114,7 +114,7 @@ def _survey(tx: Transaction, before: float) -> _Survey:
 
 def _fires_on_waiting_tokens(session: Session, cut: int) -> set[int]:
     """Why each parked token is parked, and each watcher's latest answer for what it watches."""
-    waits = events.c.token.in_(select(tokens.c.id))
+    waits = exists().where(tokens.c.place == events.c.place, tokens.c.id == events.c.token)
     fires = select(events.c.lane, events.c.token, events.c.id).where(
         events.c.id <= cut, Among(events.c.type, "types"), waits
     )
