@@ -4,7 +4,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 # --inexact keeps uv itself, and whatever else you have installed.
-SYNC := $(BIN)/uv sync --frozen --inexact --python $(BIN)/python
+SYNC := $(BIN)/uv sync --frozen --inexact --compile-bytecode --python $(BIN)/python
 # An editable install copies these instead of linking them, so a change needs a new install.
 COPIED := $(wildcard extension/*.json notebooks/*) $(shell find extension/src -type f)
 

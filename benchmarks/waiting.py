@@ -31,7 +31,7 @@ def idle_share(address: dict[str, Any]) -> float:
     with wb.open(**address) as model:
         add_steps(model, "python")
         model.lane("nightly", watches="p0", schedule="0 2 * * *", writes="p1").start()
-        time.sleep(1)
+        time.sleep(3)
         before = time.process_time()
         time.sleep(10)
         return (time.process_time() - before) / 10
@@ -94,7 +94,8 @@ def responsiveness(rounds: int) -> None:
     table("Starting, idling and waking", ["Measure", "Result"], rows)
 
 
-def llm_share(provider: str, url: str) -> float:
+def llm_shares(provider: str, url: str) -> tuple[float, float]:
+    """Of the ideal rate: from the put to rest, and from the first wave's end to the last fire."""
     with wb.open() as model:
         model.use_llm(f"{provider}:local", base_url=url)
         model.set_budget(tokens_per_day=1e9)
@@ -105,7 +106,8 @@ def llm_share(provider: str, url: str) -> float:
         tokens = [{"n": n} for n in range(LLM_CONCURRENCY * LLM_WAVES)]
         elapsed = seconds(lambda: (model["in"].put(tokens), model.settle()))
         expect(model["out"].count(), len(tokens) + 1)
-        return LLM_WAVES / elapsed
+        ended = model.events(types="fire.succeeded")["at"].iloc[LLM_CONCURRENCY:]
+        return LLM_WAVES / elapsed, (LLM_WAVES - 1) / (ended.max() - ended.min()).total_seconds()
 
 
 def llms(rounds: int) -> None:
@@ -115,11 +117,12 @@ def llms(rounds: int) -> None:
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
                 url = server.stdout.readline().strip() if server.stdout else ""
-                share = median(apart(llm_share, provider, url) for _ in range(rounds))
+                shares = [apart(llm_shares, provider, url) for _ in range(rounds)]
             finally:
                 server.terminate()
-        rows.append((provider, f"{share:.0%}"))
-    table("500 LLM fires at once, each answered in 1 s", ["SDK", "Of the ideal rate"], rows)
+        rows.append((provider, *(f"{median(column):.0%}" for column in zip(*shares, strict=True))))
+    header = ["SDK", "Of the ideal rate, from cold", "Once the connections are open"]
+    table("500 LLM fires at once, each answered in 1 s", header, rows)
 
 
 def _rate_with(runners: int, url: str) -> tuple[float, float]:

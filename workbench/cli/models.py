@@ -1,6 +1,5 @@
 """Naming a model on the command line."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -11,9 +10,6 @@ if TYPE_CHECKING:
     from workbench.api import Model
     from workbench.store.base import Store
 
-# The driver would take the rest of such a password for a host or a port, and quote it.
-_UNESCAPED_PASSWORD = re.compile(r"\w[\w+]*://[^:/]*:[^?]*[@/][^?]*@")
-
 
 def store_of(target: str, name: str | None) -> "Store":
     """`name` is the model's name on a server. A file or a local name needs none."""
@@ -21,8 +17,6 @@ def store_of(target: str, name: str | None) -> "Store":
 
     if "://" not in target:
         return store_at(target)
-    if _UNESCAPED_PASSWORD.match(target):
-        raise Invalid("Percent-encode the password in the URL: '@' as %40 and '/' as %2F.")
     if name is None and target.lower().startswith("postgres"):
         raise Invalid("A model on PostgreSQL has a name. Give it with --name.")
     return store_at(target, name)

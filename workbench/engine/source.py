@@ -14,14 +14,11 @@ from heapq import merge
 from operator import attrgetter, itemgetter
 from typing import Any, Final
 
-from sqlalchemy import bindparam, select
-
 from workbench.core.presets import Step
 from workbench.core.tokens import LANE_AUTHOR, Token
-from workbench.engine.state import CHANGED, READY, SEEN, WAITING, LaneState
+from workbench.engine.state import BLOCKING, CHANGED, OPEN, READY, SEEN, WAITING, LaneState
 from workbench.engine.transaction import Transaction
 from workbench.store import schema, statements
-from workbench.store.among import Among
 from workbench.store.blobs import read_token
 from workbench.store.session import Row
 
@@ -30,18 +27,7 @@ MAX_CHUNK_BYTES = 8 * 1024 * 1024
 RANK_BYTES = 1024  # PostgreSQL refuses an index entry much longer
 CROWD = 16
 MAX_OPEN_KEYS = 512
-
-OPEN: Final = 8
-# Its rows hold a token's id negated, so that they outlive the token and tell which key it blocked.
-BLOCKING: Final = 16
 _NO_TOKEN: Final = 0
-_open_keys = statements.shelved_tokens.with_only_columns(schema.agenda.c.key)
-_keys_of_tokens = select(schema.agenda.c.key).where(
-    schema.agenda.c.lane == bindparam("of_lane"),
-    schema.agenda.c.alias == bindparam("of_alias"),
-    Among(schema.agenda.c.token, "ids"),
-)
-_some_shelved_under = statements.shelved_under.limit(bindparam("limit"))
 
 Entry = tuple[bytes, int, Token]
 _token_id = attrgetter("id")
@@ -113,7 +99,7 @@ class Source:
         self._done: set[int] = set()
         self._open: set[str] = set()
         if self._shelves & OPEN:
-            self._open.update(self._on_shelf(_open_keys, OPEN, limit=MAX_OPEN_KEYS))
+            self._open.update(self._on_shelf(statements.shelved_keys, OPEN, limit=MAX_OPEN_KEYS))
         self._stored_open = frozenset(self._open)
         self._must_save = False
         self.blockers: dict[int, str] = {}
@@ -160,7 +146,7 @@ class Source:
         """Bring back the tokens that were set aside for any of this."""
         if self._stored_shelves & WAITING and (keys := list(news - self._open)):
             crowd = CROWD + len(keys)
-            ids = self._on_shelf(_some_shelved_under, WAITING, keys=keys, limit=crowd)
+            ids = self._on_shelf(statements.some_shelved_under, WAITING, keys=keys, limit=crowd)
             if len(ids) < crowd:
                 self._look_again(ids)
             elif len(self._open) + len(keys) <= MAX_OPEN_KEYS:
@@ -232,7 +218,7 @@ class Source:
             self._unshelved.update(negated)
             self.news.update(
                 self._tx.session.column(
-                    _keys_of_tokens, of_lane=self._lane.id, of_alias=alias, ids=negated
+                    statements.keys_of_tokens, of_lane=self._lane.id, of_alias=alias, ids=negated
                 )
             )
 

@@ -11,6 +11,9 @@ from workbench.core.plan import Plan
 READY: Final = 1
 WAITING: Final = 2
 CHANGED: Final = 4
+OPEN: Final = 8
+# Its rows hold a token's id negated, so that they outlive the token and tell which key it blocked.
+BLOCKING: Final = 16
 
 # The kinds of mark. Statements rely on every parked kind sorting before SEEN.
 SEEN: Final = "seen"

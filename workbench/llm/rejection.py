@@ -1,14 +1,13 @@
 """What a provider's error means for the token that was sent."""
 
-import math
 import re
 import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 
 import msgspec
 
 from workbench.core.outcome import Fault, Outage
+from workbench.core.retry_after import retry_after
 from workbench.llm.endpoint import Endpoint
 from workbench.llm.reading import excerpt
 
@@ -34,7 +33,7 @@ class Rejection(Exception):
     ) -> None:
         super().__init__(status)
         self.body, self.status = body, status
-        self.retry_after = _retry_after(headers or {})
+        self.retry_after = retry_after(headers or {}, time.time())
 
     def blames(self, pattern: str) -> bool:
         """Whether it calls the request malformed, in words that match."""
@@ -108,17 +107,3 @@ def _error_message(body: str) -> str:
         case {"error": {"message": str(words)}} | {"error": str(words)} | {"message": str(words)}:
             return words
     return body
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    given = headers.get("retry-after", "")
-    try:
-        if "retry-after-ms" in headers:
-            seconds = float(headers["retry-after-ms"]) / 1000
-        elif ":" in given:
-            seconds = parsedate_to_datetime(given).timestamp() - time.time()
-        else:
-            seconds = float(given)
-    except ValueError:
-        return None
-    return max(seconds, 0.0) if math.isfinite(seconds) else None

@@ -21,7 +21,7 @@ from workbench.runner.performer import Performer
 from workbench.runner.presence import HEARTBEAT_SECONDS, LEASE_SECONDS, Presence, WorkerState
 from workbench.runner.quarantine import Quarantine
 from workbench.runner.resources import LocalResources
-from workbench.runner.threads import Loop
+from workbench.runner.threads import Loop, collect_garbage_less_often
 from workbench.store import statements
 from workbench.store.base import Store
 from workbench.vault import FileVault
@@ -37,6 +37,7 @@ class Runner:
 
     def __init__(self, store: Store, kinds: Kinds, vault: FileVault) -> None:
         self.store, self.active, self.closed = store, False, False
+        collect_garbage_less_often()
         plans = Plans(kinds)
         self.reader, self.writer = Reader(store, plans), Writer(store, plans, self)
         with self.reader.snapshot() as tx:

@@ -1,14 +1,25 @@
 """Threads that never keep Python from exiting, whatever a user's function is stuck in."""
 
 import asyncio
+import gc
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+import uvloop
+
 IDLE_SECONDS = 30
+YOUNG_OBJECTS = 50_000
 T = TypeVar("T")
+
+
+def collect_garbage_less_often() -> None:
+    """At Python's own pace, hundreds of calls in flight spend a fifth of their time collecting."""
+    young, *older = gc.get_threshold()
+    if 0 < young < YOUNG_OBJECTS:
+        gc.set_threshold(YOUNG_OBJECTS, *older)
 
 
 class Pool:
@@ -59,7 +70,7 @@ class Loop:
     """An event loop on its own thread, so that blocking calls work in a notebook too."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._run, name="workbench-loop", daemon=True)
         self._thread.start()
 

@@ -44,6 +44,8 @@ _DEFAULTS = {
     "keepalives_count": "3",
     "client_encoding": "utf8",
 }
+# The driver would take the rest of such a password for a host or a port, and quote it.
+_UNESCAPED_PASSWORD = re.compile(r"\w[\w+]*://[^:/]*:[^?]*[@/][^?]*@")
 _SCHEMA_NAME = re.compile(r"\w[\w .-]*")
 _head = statements.read_head.add_columns(func.date_part("epoch", func.clock_timestamp()))
 _lock_head = _head.with_for_update()
@@ -178,6 +180,8 @@ class PostgresStore(Store):
                 "A model on PostgreSQL needs a name of up to 60 letters, digits, spaces, '-', '_' "
                 "or '.', as in open(url, name='support')."
             )
+        if _UNESCAPED_PASSWORD.match(url):
+            raise Invalid("Percent-encode the password in the URL: '@' as %40 and '/' as %2F.")
         try:
             given = conninfo_to_dict("postgresql://" + url.partition("://")[2])
         except psycopg.Error:

@@ -20,7 +20,8 @@ from workbench.store.base import Store
 from workbench.store.session import Compiled, OnConflict, Row, Session
 from workbench.store.turnstile import Turnstile
 
-POLL_SECONDS = 0.03
+POLL_SECONDS = 0.02
+IDLE_POLL_SECONDS = 0.04
 QUIET_SECONDS = 2.0
 BUSY_SECONDS = 60
 # One statement takes many rows: each one hands the GIL to other threads and must win it back.
@@ -223,9 +224,11 @@ class SqliteStore(Store):
         """Looking at the file's time costs an idle model a third of what a query would."""
         before = self._log.stat().st_mtime
         # A commit shows only some time after its write, so a recent write proves nothing.
-        recent = abs(time.time() - before) < QUIET_SECONDS
-        for _ in range(1 if recent else round(QUIET_SECONDS / POLL_SECONDS)):
+        if abs(time.time() - before) < QUIET_SECONDS:
             await asyncio.sleep(POLL_SECONDS)
+            return
+        for _ in range(round(QUIET_SECONDS / IDLE_POLL_SECONDS)):
+            await asyncio.sleep(IDLE_POLL_SECONDS)
             if self._log.stat().st_mtime != before:
                 return
 

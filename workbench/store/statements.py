@@ -147,6 +147,11 @@ unmark_lane = delete(marks).where(_is(marks, "lane"))
 _shelf = _is(agenda, "lane", "alias", "shelf")
 shelved_tokens = select(agenda.c.token).where(_shelf).limit(bindparam("limit"))
 shelved_under = select(agenda.c.token).where(Among(agenda.c.key, "keys", _shelf))
+some_shelved_under = shelved_under.limit(bindparam("limit"))
+shelved_keys = shelved_tokens.with_only_columns(agenda.c.key)
+keys_of_tokens = select(agenda.c.key).where(
+    _is(agenda, "lane", "alias"), Among(agenda.c.token, "ids")
+)
 shelved_in_order = (
     select(agenda.c.rank, agenda.c.token, versions, tokens.c.claimed, marks.c.kind)
     .select_from(

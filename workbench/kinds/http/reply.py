@@ -1,16 +1,15 @@
 """A server's answer, and the result that it makes."""
 
-import math
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 import msgspec
 
 from workbench.core.inscription import Inscription
 from workbench.core.outcome import Fault, Result
+from workbench.core.retry_after import retry_after
 from workbench.core.values import shorten
 from workbench.vault import scrub
 
@@ -41,13 +40,7 @@ class Reply:
     @property
     def retry_after(self) -> float | None:
         """The seconds that the server asks us to wait."""
-        given = self.headers.get("retry-after", "")
-        try:
-            date = parsedate_tz(given)
-            seconds = mktime_tz(date) - time.time() if date else float(given)
-        except (ValueError, OverflowError):
-            return None
-        return max(seconds, 0.0) if math.isfinite(seconds) else None
+        return retry_after(self.headers, time.time())
 
 
 class ReplyReader:
