@@ -6,18 +6,20 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from workbench.api import frames
+from workbench.api import frames, functions
+from workbench.api.executors import Executors
 from workbench.api.feedback import Bar, warn
 from workbench.api.frames import When
-from workbench.api.lane import FunctionLane, Lane
+from workbench.api.lane import Lane
 from workbench.api.net import Drawing, Net
 from workbench.api.place import Place, Token
 from workbench.api.reports import Settled
 from workbench.api.short_form import inscription_of
+from workbench.api.tools import Tools
+from workbench.api.webhooks import Webhooks
 from workbench.assembly import Opened
 from workbench.connection.local import LocalConnection
 from workbench.errors import Invalid, NotFound, Timeout
-from workbench.kinds.python import NotebookFunction, function_key
 from workbench.llm import MockLLM
 from workbench.llm.choice import slot
 from workbench.operations import Principal, owner
@@ -31,7 +33,7 @@ _USAGE_COLUMNS = (
     *("output_tokens", "cache_read_tokens", "cache_write_tokens", "cost_usd", "seconds"),
     *("scheduled_fires", "scheduled_cost_usd", "on_demand_fires", "on_demand_cost_usd"),
 )
-_ACTIONS = ("map", "llm", "http", "link")
+_ACTIONS = ("map", "llm", "http", "link", "command", "tool")
 
 
 def open(
@@ -45,16 +47,13 @@ def open(
     return Model(LocalConnection(Opened(target, name, run), owner()))
 
 
-class Model(Drawing):
+class Model(Drawing, Executors, Tools, Webhooks):
     connection: LocalConnection
 
     def __init__(self, connection: LocalConnection) -> None:
         super().__init__(connection, None)
         self.name = connection.name
         self._nets: dict[str, Net] = {}
-
-    def _call(self, operation: str, /, **arguments: Any) -> Any:
-        return self.connection.call(operation, arguments)
 
     def __getitem__(self, name: str) -> Any:
         """The Place or Lane with this id."""
@@ -81,16 +80,7 @@ class Model(Drawing):
 
         An earlier version does not replace one that another process made, unless `force` is set.
         """
-        return Lane(self.connection, self._deploy(inscription, force=force))
-
-    def _deploy(self, inscription: Mapping[str, Any], **options: bool) -> str:
-        deployed = self._call("lane.deploy", inscription=inscription, **options)
-        if deployed["outcome"] == "superseded":
-            warn(
-                f"Lane {deployed['id']!r} stays at version {deployed['version']}, which another "
-                "process made after this one. To go back, pass force=True."
-            )
-        return str(deployed["id"])
+        return Lane(self.connection, functions.deploy(self.connection, inscription, force=force))
 
     @overload
     def lane(self, id: None = None, **options: Any) -> Callable[[Callable[..., Any]], Lane]: ...
@@ -116,25 +106,14 @@ class Model(Drawing):
         if callable(id):
             raise Invalid('Say where the function\'s tokens come from: @m.lane(reads="inbox").')
         if (function := options.pop("function", None)) is not None:
-            return self._function_lane(id, function, force, options)
+            return functions.function_lane(self.connection, id, function, force, options)
         if id is not None:
             return self.deploy(inscription_of(id, options), force=force)
         if any(action in options for action in _ACTIONS):
             raise Invalid('Give the lane an id first, as in m.lane("triage", ...).')
-        return lambda function: self._function_lane(None, function, force, options)
-
-    def _function_lane(
-        self, name: str | None, function: Callable[..., Any], force: bool, options: dict[str, Any]
-    ) -> Lane:
-        options = dict(options)
-        function = function.__wrapped__ if isinstance(function, FunctionLane) else function
-        held = NotebookFunction(function, options.pop("executor", None))
-        name = name or options.pop("name", None) or held.name
-        inscription = inscription_of(name, options, held)
-        self.connection.runner.resources.local[function_key(name, held.source)] = held
-        self._deploy(inscription, force=force, start=True)
-        self.connection.runner.look_again()
-        return FunctionLane(self.connection, name, function)
+        return lambda function: functions.function_lane(
+            self.connection, None, function, force, options
+        )
 
     def net(self, name: str, members: Iterable[Any] | Place | Lane = ()) -> Net:
         """A named drawing of some places and lanes, created if need be."""

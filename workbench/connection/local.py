@@ -1,7 +1,8 @@
 """A connection to a model that this process has open."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any
 
@@ -10,6 +11,7 @@ from workbench.connection.protocol import FeedPage
 from workbench.core.values import canonical, decode, encode
 from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused
+from workbench.kinds.python import NotebookFunction, function_key
 from workbench.operations import Context, Operation, Principal, find_operation, operation
 from workbench.runner import Call
 from workbench.store import schema, statements
@@ -100,6 +102,12 @@ class LocalConnection:
             with runner.changed:
                 if runner.writer.catalog.tick == tick and not runner.closed:
                     runner.changed.wait(left)
+
+    @contextmanager
+    def hosting(self, inscription: Mapping[str, Any], function: NotebookFunction) -> Iterator[None]:
+        self.runner.resources.local[function_key(inscription["id"], function.source)] = function
+        yield
+        self.runner.look_again()
 
     def close(self) -> None:
         self._opened.close()

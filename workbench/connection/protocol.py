@@ -1,7 +1,10 @@
 """The one way in to a model, local or remote."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypedDict
+
+from workbench.kinds.python import NotebookFunction
 
 
 class FeedPage(TypedDict):
@@ -35,5 +38,10 @@ class Connection(Protocol):
 
         With no cursor it returns at once, with no events and the cursor of the present.
         """
+
+    def hosting(
+        self, inscription: Mapping[str, Any], function: NotebookFunction
+    ) -> AbstractContextManager[None]:
+        """Run this function for the python lane that the block deploys, until closed."""
 
     def close(self) -> None: ...

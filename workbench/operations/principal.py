@@ -10,7 +10,7 @@ from workbench.core.tokens import LANE_AUTHOR
 from workbench.engine.state import LaneState, Wiring
 from workbench.errors import Invalid, Refused, suggest
 
-Right = Literal["read", "write", "control", "design", "work", "admin"]
+Right = Literal["read", "write", "control", "design", "work", "execute", "admin"]
 EVERY_RIGHT: frozenset[Right] = frozenset(get_args(Right))
 
 

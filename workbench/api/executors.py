@@ -1,0 +1,7 @@
+"""The executors of a model."""
+
+from workbench.api.handle import Handle
+
+
+class Executors(Handle):
+    pass

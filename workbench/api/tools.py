@@ -1,0 +1,7 @@
+"""The tool catalog."""
+
+from workbench.api.handle import Handle
+
+
+class Tools(Handle):
+    pass

@@ -1,0 +1,7 @@
+"""Inbound webhooks."""
+
+from workbench.api.handle import Handle
+
+
+class Webhooks(Handle):
+    pass
