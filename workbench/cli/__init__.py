@@ -1,52 +1,77 @@
-"""The `workbench` command. Each subcommand imports what it needs when it runs."""
+"""The `workbench` command. A subcommand is imported only when it is named."""
 
-import re
+import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, Group
 
-from workbench.cli.lab import lab
-from workbench.cli.run import run
-from workbench.cli.upkeep import backup, migrate, prune
+from workbench.cli.output import note, tell
 from workbench.errors import WorkbenchError, WorkbenchWarning
 
-FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
-_PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S+(?=@)|(password=)[^\s&]+", re.IGNORECASE)
+COMMANDS = {
+    "Run": {
+        "lab:lab": "Open JupyterLab on the first tutorial.",
+        "run:run": "Run a net until it comes to rest, with no notebook.",
+        "serve:serve": "Keep models running, and serve them over HTTP.",
+        "executor:executor": "Run a server's commands on this machine.",
+        "mcp:mcp": "Serve a model to a coding agent, over MCP on stdio.",
+    },
+    "Look after": {
+        "clients:client": "Add, list and revoke the server's clients.",
+        "upkeep:backup": "Copy a model to a SQLite file.",
+        "upkeep:prune": "Replace old history with a baseline.",
+        "upkeep:migrate": "Move a model between SQLite and PostgreSQL.",
+    },
+}
 
-app = App(
-    name="workbench",
-    help="Run and look after Net Workbench models.",
-    version=lambda: version("net-workbench"),
-    result_action="return_value",
-    suppress_keyboard_interrupt=False,
-)
-for command in (lab, run, backup, prune, migrate):
-    app.command(command)
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("net-workbench")
+
+
+def _app(words: Sequence[str]) -> App:
+    app = App(
+        name="workbench",
+        help="Run and look after Net Workbench models.",
+        version=_version,
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for position, (title, commands) in enumerate(COMMANDS.items()):
+        group = Group(title, sort_key=position)
+        for path, summary in commands.items():
+            # A summary would take the place of the command's own, longer help.
+            named = path.partition(":")[2] in words[:1]
+            app.command(f"workbench.cli.{path}", group=group, help=None if named else summary)
+    return app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a subcommand, and give its exit status."""
+    words = sys.argv[1:] if arguments is None else list(arguments)
     with warnings.catch_warnings():
         warnings.simplefilter("always", WorkbenchWarning)
-        warnings.showwarning = lambda message, *_, **__: _tell(f"Note: {message}")
+        warnings.showwarning = lambda message, *_, **__: note(str(message))
         try:
-            app(arguments, exit_on_error=False, print_error=False)
+            _app(words)(words, exit_on_error=False, print_error=False)
+            sys.stdout.flush()
         except CycloptsError as error:
-            _tell(f"Error: {error} See --help.")
+            tell(f"Error: {error} See --help.")
             return MISUSED
         except WorkbenchError as error:
-            _tell(f"Error: {error}")
+            tell(f"Error: {error}")
             return FAILED
         except KeyboardInterrupt:
-            _tell("Interrupted.")
+            tell("Interrupted.")
             return INTERRUPTED
+        except BrokenPipeError:
+            # Or Python would complain when it flushes on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return PIPE_CLOSED
     return 0
-
-
-def _tell(message: str) -> None:
-    # A message may quote an argument, and an argument may be a mistyped URL.
-    print(_PASSWORD.sub(r"\1\2***", message), file=sys.stderr)
