@@ -75,11 +75,11 @@ def seconds_of(when: When) -> float | None:
     """Seconds since 1970. A time with no zone is in UTC, and a span means that long ago."""
     if when is None or isinstance(when, int | float):
         return when
+    if (span := duration_of(when)) is not None:
+        return time.time() - span
     import pandas as pd
 
     try:
-        if (span := duration_of(when)) is not None:
-            return time.time() - span
         return pd.Timestamp(when).timestamp()  # type: ignore[arg-type]
     except ValueError:
         raise Invalid(

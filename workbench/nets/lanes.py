@@ -56,9 +56,11 @@ def stop(call: Call, lane: LaneId) -> None:
 @operation("lane.remove", "design", "own")
 def remove(call: Call, lane: LaneId) -> None:
     """Remove a lane and its credentials. Tokens, places and history stay."""
-    call.runner.writer.call(lambda tx: lanes.remove(tx, tx.lane(lane), call.actor))
     resources = call.runner.resources
-    if resources.secrets(lane):
+    # Asked first: credentials left in a vault that is down would pass to the next lane of this id.
+    has_secrets = resources.vault.get(resources.vault_name, lane)
+    call.runner.writer.call(lambda tx: lanes.remove(tx, tx.lane(lane), call.actor))
+    if has_secrets:
         resources.vault.forget(resources.vault_name, lane)
 
 
@@ -138,10 +140,11 @@ def set_credentials(call: Call, lane: LaneId, secrets: dict[str, Any]) -> None:
     """Keep secrets for a lane in the vault. A null value removes one."""
     runner = call.runner
     call.tx.lane(lane)
-    resources, known = runner.resources, runner.resources.secrets(lane)
+    vault, model = runner.resources.vault, runner.resources.vault_name
+    known = vault.get(model, lane)
+    vault.set(model, lane, secrets)
     if all(known.get(name) == secret for name, secret in secrets.items()):
         return
-    resources.vault.set(resources.vault_name, lane, secrets)
 
     def note(tx: Transaction) -> None:
         lanes.end_hold(tx, tx.lane(lane))

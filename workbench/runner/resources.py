@@ -6,16 +6,16 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, TypeVar
 
 from workbench.engine.catalog import Catalog
-from workbench.vault import FileVault
+from workbench.vault import Vault
 
 T = TypeVar("T")
 
 
 class LocalResources:
-    def __init__(self, catalog: Catalog, vault: FileVault, vault_name: str) -> None:
+    def __init__(self, catalog: Catalog, vault: Vault, vault_name: str) -> None:
         self.local: dict[Any, Any] = {}
         self.vault, self.vault_name = vault, vault_name
-        self._catalog = catalog
+        self._catalog, self._watch = catalog, vault.watch(vault_name)
         self._clients: dict[Any, asyncio.Task[Any]] = {}
         self._open = AsyncExitStack()
 
@@ -23,7 +23,8 @@ class LocalResources:
         return self._catalog.settings.get(name)
 
     def secrets(self, lane: str) -> Mapping[str, str]:
-        return self.vault.get(self.vault_name, lane)
+        """Never waits for a network: the writer and the event loop ask before every claim."""
+        return self._watch.get(lane)
 
     async def shared(self, key: Any, create: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         opening = self._clients.get(key)
@@ -35,4 +36,5 @@ class LocalResources:
         return client
 
     async def close(self) -> None:
+        self._watch.close()
         await self._open.aclose()

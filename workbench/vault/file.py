@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from workbench.errors import Invalid, StorageError
+from workbench.errors import StorageError
+from workbench.vault.protocol import NO_SECRETS, Secrets, Vault, Watch, check_values, merged
 
 KEY_FILE_VARIABLE = "WORKBENCH_VAULT_KEY_FILE"
 
@@ -21,33 +22,10 @@ _FINGERPRINT_BYTES = 8
 _NONCE_BYTES = 12
 _HEADER_BYTES = len(_FORMAT) + _FINGERPRINT_BYTES + _NONCE_BYTES
 
-
-class Secrets(Mapping[str, str]):
-    """A lane's credentials. It shows their names only, so a traceback or a cell leaks nothing."""
-
-    def __init__(self, values: Mapping[str, str]) -> None:
-        self._values = values
-
-    def __getitem__(self, name: str) -> str:
-        return self._values[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __repr__(self) -> str:
-        return f"<Secrets {', '.join(self)}>"
-
-
-_NO_SECRETS = Secrets({})
 _Contents = dict[tuple[str, str], Secrets]
 
 
-class FileVault:
-    """Credentials by model and lane. Any number of threads and processes may share the file."""
-
+class FileVault(Vault):
     def __init__(self, path: str | Path, key_path: str | Path) -> None:
         self.path = Path(path).expanduser().resolve()
         self.key_path = Path(key_path).expanduser().resolve()
@@ -57,36 +35,31 @@ class FileVault:
         return f"FileVault({str(self.path)!r}, {str(self.key_path)!r})"
 
     def get(self, model: str, lane: str) -> Mapping[str, str]:
-        """The lane's credentials as they are now, whichever process set them."""
         header, contents = self._last_read
         # Every write has a new nonce, whereas two quick writes can share a size and a time stamp.
         if not header or self._read(_HEADER_BYTES) != header:
             header, contents = self._last_read = self._load()
-        return contents.get((model, lane), _NO_SECRETS)
+        return contents.get((model, lane), NO_SECRETS)
 
     def set(self, model: str, lane: str, secrets: Mapping[str, str | None]) -> None:
-        """Add these to the lane's credentials. None removes one."""
-        for name, value in secrets.items():
-            if value is not None and not (isinstance(value, str) and value.strip()):
-                found = "empty" if isinstance(value, str) else f"of type {type(value).__name__}"
-                raise Invalid(
-                    f"Credential {name!r} is {found}. Give it as text, or None to remove it.",
-                    credential=name,
-                )
+        check_values(secrets)
         if not any(secrets.values()) and not self.get(model, lane):
             return
         with _locked(self.path):
             _, contents = self._load()
-            before = contents.pop((model, lane), _NO_SECRETS)
-            after = {name: value for name, value in {**before, **secrets}.items() if value}
+            before = contents.pop((model, lane), NO_SECRETS)
+            after = merged(before, secrets)
             if after:
                 contents[model, lane] = Secrets(after)
             if after != before:
                 _replace(self.path, _seal(contents, self._key_for_writing()))
 
-    def forget(self, model: str, lane: str) -> None:
-        """Remove all of the lane's credentials."""
-        self.set(model, lane, dict.fromkeys(self.get(model, lane)))
+    def watch(self, model: str) -> Watch:
+        return _FileWatch(self, model)
+
+    def check(self) -> str:
+        header, _ = self._load()
+        return f"The file {self.path}" + ("" if header else ", made when a credential is first set")
 
     def _read(self, size: int = -1) -> bytes | None:
         try:
@@ -161,15 +134,17 @@ class FileVault:
             return key
 
 
-def default_vault(home: Path) -> FileVault:
-    """The vault of the models under `home`. A copy of `home` does not include its key."""
-    key_path: str | Path | None = os.environ.get(KEY_FILE_VARIABLE)
-    if not key_path:
-        from platformdirs import user_config_path
+class _FileWatch:
+    """Reading a local file's header is quick enough to do every time."""
 
-        # On macOS and Windows an application's config folder is its data folder, hence the name.
-        key_path = user_config_path("net-workbench-keys", appauthor=False) / "vault.key"
-    return FileVault(home / "secrets.vault", key_path)
+    def __init__(self, vault: FileVault, model: str) -> None:
+        self._vault, self._model = vault, model
+
+    def get(self, lane: str) -> Mapping[str, str]:
+        return self._vault.get(self._model, lane)
+
+    def close(self) -> None:
+        pass
 
 
 def _fingerprint(key: bytes) -> bytes:
