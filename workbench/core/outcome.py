@@ -16,6 +16,8 @@ class Result(Struct, omit_defaults=True, gc=False):
     """`@response.meta`, such as an HTTP status."""
     each: bool = False
     """The value is a list of results, to be routed one by one."""
+    emits: list[tuple[str, dict[str, Any]]] | None = None
+    """Tokens that the action itself addressed to the lane's postsets, by alias."""
 
 
 class Usage(Struct, omit_defaults=True, frozen=True):

@@ -18,11 +18,19 @@ PURE_KINDS = ("pass", "map", "link")
 _RESERVED_ALIASES = ("credentials",)
 
 
+class Setup(Protocol):
+    """A model's settings, as a transaction or a process sees them."""
+
+    def setting(self, name: str) -> Any: ...
+
+
 class Effect(Protocol):
     """What the engine needs to know about an action that it never runs itself."""
 
     default_timeout: float | None
     repeatable: bool
+
+    def may_repeat(self, setup: Setup) -> bool: ...
 
 
 Kinds = Mapping[str, Callable[[Inscription], Effect]]

@@ -20,7 +20,7 @@ from workbench.core.tokens import LANE_AUTHOR, Binding, Token
 from workbench.core.values import decode, encode, shorten
 from workbench.engine.recorder import AT_FIRST, Recorder, forget_seen, mark_seen, still_waiting
 from workbench.engine.state import Hold, LaneState, Progress, Totals
-from workbench.engine.tokens import read_versions
+from workbench.engine.tokens import put, read_versions
 from workbench.engine.transaction import Transaction
 from workbench.errors import Refused
 from workbench.store import statements
@@ -58,6 +58,12 @@ class Suspended(Struct):
     place: str
     arcql: str
     saved: Any = None
+    correlation: str = ""
+    """Only a token with this correlation id wakes it, and that token is taken."""
+    request: tuple[str, dict[str, Any]] | None = None
+    """A place, and a token to put there in the same transaction."""
+    seconds: float = math.inf
+    """After this long it goes on unanswered."""
 
 
 Outcome = Result | Fault | Outage | Abandoned | Crashed | Suspended
@@ -110,6 +116,14 @@ def claim(
     )
 
 
+def leave_for_guest(tx: Transaction, lane: LaneState) -> None:
+    """Turn the claim just made into a waiting fire, for the first worker that can run it."""
+    attempt, name, version, _, started, _, inputs, progress = tx.claims.pop()
+    tx.claims.append((attempt, name, version, "", started, tx.now, inputs, progress))
+    lane.working, lane.waiting = lane.working - 1, lane.waiting + 1
+    lane.retry_at, lane.retry_set = tx.now, tx.now
+
+
 def resume(tx: Transaction, lane: LaneState, row: Row, worker: str) -> Claim:
     tx.session.run(statements.end_claims, attempts=[row[0]])
     lane.waiting -= 1
@@ -136,6 +150,11 @@ def checkpoint(tx: Transaction, claim: Claim, saved: Any) -> Progress:
     tx.session.run(statements.save_progress, of_attempt=claim.attempt, progress=encode(progress))
     tx.wrote = True
     return progress
+
+
+def cancelled(by: str, **facts: Any) -> Fault:
+    message = f"It was cancelled by {by}. Call retry() to run it again."
+    return Fault("cancelled", message, outcome="unknown", **facts)
 
 
 def fenced(attempt: int) -> Refused:
@@ -235,7 +254,9 @@ class _Setback:
 
     def _crashed(self, crash: Crashed) -> None:
         crashes = self._progress.crashes + 1
-        if self._plan.effect and not self._plan.effect.repeatable:
+        if by := self._progress.cancelled_by:
+            self._fail(cancelled(by))
+        elif self._plan.effect and not self._plan.effect.may_repeat(self._tx):
             message = (
                 f"Nobody knows whether the action took effect: {crash.why}. Check, then call "
                 "retry(). If repeating it is harmless, set 'idempotent' on the lane."
@@ -273,13 +294,25 @@ class _Setback:
 
     def _suspend(self, request: Suspended) -> None:
         tx, lane = self._tx, self._lane
-        awaits = (request.place, request.arcql)
-        self._progress = replace(self._progress, saved=request.saved, awaits=awaits, woken_by=None)
-        self._wait(math.inf)
-        # From the start of the place: the answer may have come before the question was recorded.
-        lane.awaits = lane.awaits | {request.place: 0}
+        for place in (request.place, *(request.request or ())[:1]):
+            if not tx.places.peek(place):
+                self._outage(Outage("no_provider", f"There is no place {place!r}. Add it again."))
+                return
+        self._progress = replace(
+            self._progress,
+            saved=request.saved,
+            awaits=(request.place, request.arcql),
+            correlation=request.correlation,
+            woken_by=None,
+        )
+        self._wait(tx.now + request.seconds)
+        # With no request, from the start of the place: the answer may have come first.
+        after = lane.awaits.get(request.place, tx.last_version) if request.request else 0
+        lane.awaits = lane.awaits | {request.place: after}
         tx.rewire()
         self._note("suspended", f"Waiting for a token in {request.place!r}.", events.FIRE_SUSPENDED)
+        if request.request:
+            put(tx, request.request[0], [request.request[1]], LANE_AUTHOR + lane.id)
 
     def _fail(self, fault: Fault, park: bool = False) -> None:
         claim, progress = self._claim, self._progress
@@ -337,6 +370,18 @@ def release(tx: Transaction, lane: LaneState, recorder: Recorder, claim: Claim) 
     tx.wrote = True
 
 
+def withdraw_waiting(tx: Transaction, attempt: int) -> bool:
+    """Free the tokens of one waiting fire. False if it waits no longer."""
+    tx.flush()
+    row = tx.session.row(statements.read_claims, attempts=[attempt])
+    if row is None:
+        return False
+    lane = tx.lanes[row[1]]
+    _free(tx, lane, row)
+    _after_freeing(tx, lane)
+    return True
+
+
 def release_waiting(tx: Transaction, lane: LaneState, *, saved_too: bool = False) -> None:
     """Free the tokens of fires that wait for a retry. One with a checkpoint keeps them."""
     if not lane.waiting:
@@ -345,10 +390,18 @@ def release_waiting(tx: Transaction, lane: LaneState, *, saved_too: bool = False
     for row in tx.session.rows(statements.waiting_claims, of_lane=lane.id):
         progress = progress_of(row)
         if saved_too or (progress.saved is None and progress.awaits is None):
-            waiting = read_claim(tx, row)
-            tx.session.run(statements.end_claims, attempts=[waiting.attempt])
-            release(tx, lane, Recorder(tx, lane, waiting.plan, leased=True), waiting)
-            lane.waiting -= 1
+            _free(tx, lane, row)
+    _after_freeing(tx, lane)
+
+
+def _free(tx: Transaction, lane: LaneState, row: Row) -> None:
+    waiting = read_claim(tx, row)
+    tx.session.run(statements.end_claims, attempts=[waiting.attempt])
+    release(tx, lane, Recorder(tx, lane, waiting.plan, leased=True), waiting)
+    lane.waiting -= 1
+
+
+def _after_freeing(tx: Transaction, lane: LaneState) -> None:
     if not lane.waiting:
         lane.retry_at, lane.awaits = 0, {}
     tx.drained.update(lane.wiring.writes)

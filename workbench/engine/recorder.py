@@ -115,6 +115,8 @@ class Recorder:
                     '{"when": "otherwise"}.',
                     code="no_route",
                 )
+            if result.emits:
+                emissions = [*self._addressed(result.emits), *emissions]
             encoded = [(emission, encode_checked(emission[1])) for emission in emissions]
         except Invalid as error:
             fault = fault_of(error)
@@ -125,6 +127,13 @@ class Recorder:
         )
         self._lane.recent = (self._lane.recent << 1) & 0xFF
         return self._consumes
+
+    def _addressed(self, emits: list[tuple[str, Data]]) -> list[Emission]:
+        postsets = self._plan.inscription.postsets
+        # A kept result may be routed by a later version of the lane.
+        if gone := {alias for alias, _ in emits} - postsets.keys():
+            raise Invalid(f"The result has tokens for the postset {min(gone)!r}. Put that back.")
+        return [(postsets[alias], data) for alias, data in emits]
 
     def fail(
         self,

@@ -174,4 +174,7 @@ class Progress(Struct, omit_defaults=True):
     """On the machine's monotonic clock, which stands still while it sleeps."""
     awaits: tuple[str, str] | None = None
     """The place and query that a suspended fire wakes on."""
+    correlation: str = ""
+    """With one, only the token that has this correlation id wakes it."""
     woken_by: Any = None
+    cancelled_by: str = ""

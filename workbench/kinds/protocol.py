@@ -5,11 +5,17 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
+from workbench.core.command import Command, Ending
 from workbench.core.inscription import Inscription
 from workbench.core.outcome import Outage, Result, Usage
+from workbench.core.plan import Setup
 from workbench.core.tokens import Binding
+from workbench.engine.claims import Suspended
 
 T = TypeVar("T")
+
+EXECUTOR_KINDS = ("command", "tool")
+"""The kinds whose actions may be ExecutorActions, so that no other lane is compiled to ask."""
 
 
 class Resources(Protocol):
@@ -39,6 +45,8 @@ class Fire(Protocol):
     """The same for every attempt."""
     saved: Any
     """The last checkpoint of an earlier attempt, or None."""
+    woken_by: Any
+    """The token that ended a suspension, as templates read it, or None."""
 
     def secrets(self) -> Mapping[str, str]:
         """The lane's credentials. Whatever the fire stores is scrubbed of them."""
@@ -73,6 +81,13 @@ class Action(ABC):
     def __init__(self, inscription: Inscription) -> None:
         self.inscription = inscription
 
+    def may_repeat(self, setup: Setup) -> bool:
+        return self.repeatable
+
+    def on_executor(self, setup: Setup) -> bool:
+        """Whether executors run it, instead of runners. Only an ExecutorAction says yes."""
+        return False
+
     def lacks(self, resources: Resources) -> Outage | None:
         """What keeps this process from running it. Asked before every claim, so it is quick."""
         return None
@@ -82,9 +97,33 @@ class Action(ABC):
         return ""
 
     @abstractmethod
-    async def perform(self, fire: Fire) -> Result:
+    async def perform(self, fire: Fire) -> Result | Suspended:
         """Make one attempt, on the runner's event loop. Raises Fault or Outage."""
 
     def describe(self, scope: dict[str, Any]) -> Any:
         """What `perform` would send, as JSON with no secret in it, for a dry run."""
         return None
+
+
+class ExecutorAction(Action):
+    """An action that runs as commands. Its `lacks` tells of all but the want of an executor."""
+
+    executor: str | None = None
+    """The executor that it asks for; None takes any."""
+    local_folder: str = ""
+
+    def on_executor(self, setup: Setup) -> bool:
+        return True
+
+    async def perform(self, fire: Fire) -> Result | Suspended:
+        raise Outage("no_executor", "A command runs only on an executor. Start one.")
+
+    @abstractmethod
+    def commands(
+        self, setup: Setup, scope: dict[str, Any], credentials: Mapping[str, str]
+    ) -> list[Command]:
+        """What the executor is to run. Raises Invalid, Fault or Outage."""
+
+    @abstractmethod
+    def result(self, setup: Setup, scope: dict[str, Any], endings: list[Ending]) -> Result:
+        """What the commands' endings come to. Raises Fault."""

@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
+from workbench.core.command import LOCAL_PRINCIPAL, is_addressed
+from workbench.core.outcome import Outage
 from workbench.core.plan import Plan
 from workbench.core.presets import Step
 from workbench.core.tokens import Binding, Token
@@ -16,8 +18,11 @@ from workbench.engine.pump import PAUSED, is_halted, is_holding, lacks_tokens
 from workbench.engine.state import LaneState
 from workbench.engine.transaction import Transaction
 from workbench.errors import counted
+from workbench.kinds.protocol import ExecutorAction
+from workbench.nets.guests import offers_to_run
 from workbench.runner import Runner
-from workbench.runner.presence import WorkerState
+from workbench.runner.attempt import executor_action, lack_of
+from workbench.runner.presence import WorkerState, may_launch
 from workbench.store import statements
 
 SAMPLE = 1000
@@ -48,8 +53,41 @@ class Examiner:
         self._tx, self._runner = tx, runner
 
     @cached_property
+    def _workers(self) -> list[WorkerState]:
+        return list(self._runner.presence.others(self._tx).values())
+
+    @cached_property
     def others(self) -> list[WorkerState]:
-        return [w for w in self._runner.presence.others(self._tx).values() if w.active]
+        return [worker for worker in self._workers if worker.active]
+
+    def has_guest(self, plan: Plan) -> bool:
+        """Whether a worker outside any runner offers to run this version of the lane."""
+        return any(guest.accepts and offers_to_run(guest, plan) for guest in self._workers)
+
+    def want_of_executor(self, action: ExecutorAction) -> Outage | None:
+        runner, wanted = self._runner, action.executor
+        if outage := lack_of(action, runner.resources):
+            return outage
+        executors = (w.executor for w in self._workers if w.executor and w.accepts)
+        if any(is_addressed(wanted, executor) for executor in executors):
+            return None
+        if not is_addressed(wanted, LOCAL_PRINCIPAL):
+            message = (
+                f"The executor {wanted!r} is not connected. On its machine, with the credential "
+                f"of the client {wanted!r}, run: workbench executor --gateway URL"
+            )
+        elif failure := runner.launcher.failure:
+            message = f"The local executor could not start: {failure}"
+        elif any(other.launches for other in self.others) or (
+            may_launch() and (runner.active or not self.others)
+        ):
+            return None
+        else:
+            message = (
+                "No executor is connected, and WORKBENCH_LOCAL_EXECUTOR turns the local one off. "
+                "Unset that, or run: workbench executor --gateway URL"
+            )
+        return Outage("no_executor", message)
 
     def parked(self, lanes: list[LaneState]) -> dict[str, int]:
         names = [lane.id for lane in lanes if lane.has_parked]
@@ -63,20 +101,30 @@ class Examiner:
             return Finding("no_host", message, blocked=True)
         if plan.effect is None:
             return None
-        lacks = runner.lacks(plan)
-        if lacks or not runner.active:
-            able = any(lane.id not in other.lacks for other in self.others)
-            if not able and (lacks or self.others):
-                reason, message = (
-                    (lacks.reason, lacks.message) if lacks else self.others[0].lacks[lane.id]
-                )
-                return Finding(reason, message, blocked=True)
+        if action := executor_action(plan, self._tx):
+            if want := self.want_of_executor(action):
+                return Finding(want.reason, want.message, blocked=True)
+        elif (lack := self._want_of_runner(plan)) and not self.has_guest(plan):
+            return Finding(*lack, blocked=True)
         if hold is None:
             return None
         if hold.reason == "rate_limit":
             brief = hold.until - self._tx.now < PATIENT_SECONDS and hold.streak < PATIENT_STREAK
             return Finding("no_provider", hold.message, moving=brief, blocked=not brief)
         return Finding(hold.reason, hold.message, moving=not hold.until, blocked=bool(hold.until))
+
+    def _want_of_runner(self, plan: Plan) -> tuple[str, str] | None:
+        runner, lacks = self._runner, self._runner.lacks(plan)
+        others, runs_here = self.others, runner.active
+        servers = [other for other in others if other.server]
+        if (servers or runner.serves) and plan.kind != "python":
+            others, runs_here = servers, runner.serves
+            lacks = lacks if runs_here else None
+        if (runs_here and not lacks) or any(plan.id not in other.lacks for other in others):
+            return None
+        if lacks:
+            return lacks.reason, lacks.message
+        return others[0].lacks[plan.id] if others else None
 
     def first_binding(self, lane: LaneState, plan: Plan) -> Binding | None:
         if lacks_tokens(self._tx, lane):
@@ -125,7 +173,7 @@ class Examiner:
             return Finding(
                 "claimed", f"It has {lane.in_flight:,} in flight, and starts more after."
             )
-        if self._someone_runs():
+        if self._someone_runs() or self.has_guest(plan):
             return Finding("ready", "It can fire now.", moving=True)
         return Finding("ready", f"It can fire, but {_NO_RUNNER}", blocked=True)
 

@@ -1,9 +1,10 @@
 """Firing a lane by hand, and seeing what a fire would do."""
 
+from functools import partial
 from typing import Any
 
 from workbench.core.events import Event
-from workbench.core.outcome import Fault
+from workbench.core.outcome import Fault, Outage
 from workbench.core.plan import Plan
 from workbench.core.tokens import Binding
 from workbench.engine import claims, tokens
@@ -17,7 +18,7 @@ from workbench.errors import Invalid, Refused
 from workbench.nets.diagnosis import Examiner, pause_notice
 from workbench.operations import LaneId, operation
 from workbench.runner import Call
-from workbench.runner.attempt import action_of
+from workbench.runner.attempt import action_of, executor_action
 from workbench.store import statements
 
 
@@ -29,6 +30,7 @@ def fire(call: Call, lane: LaneId) -> dict[str, Any]:
         begun = runner.writer.call(lambda tx: _begin(call, tx, tx.lane(lane)))
     after, inputs = begun
     while True:
+        stranded = None
         with runner.reader.snapshot() as tx:
             while rows := tx.session.rows(statements.events_after, after=after, limit=1000):
                 after = rows[-1][0]
@@ -36,12 +38,17 @@ def fire(call: Call, lane: LaneId) -> dict[str, Any]:
                     ours = (event.lane, event.actor, event.inputs) == (lane, call.actor, inputs)
                     if ours and event.type.startswith("fire."):
                         return _outcome(tx, event)
-            held = tx.session.rows(statements.all_claims)
-            if not any(row[1] == lane and row[6] == inputs for row in held):
+            rows = tx.session.rows(statements.all_claims)
+            held = next((row for row in rows if row[1] == lane and row[6] == inputs), None)
+            if held is None:
                 hold = tx.lanes[lane].hold
                 why = hold.message if hold else "The lane was changed or closed meanwhile."
                 raise Refused(f"Lane {lane!r} could not fire, and its tokens wait. {why}")
+            if not held[3]:
+                stranded = _lack(call, tx, tx.plan(lane, held[2]))
             tick = tx.tick
+        if stranded and runner.writer.call(partial(claims.withdraw_waiting, attempt=held[0])):
+            raise Refused(f"Lane {lane!r} could not fire, and its tokens wait. {stranded.message}")
         with runner.changed:
             if runner.writer.catalog.tick <= tick:
                 runner.changed.wait(1)
@@ -63,6 +70,9 @@ def _begin(call: Call, tx: Transaction, lane: LaneState) -> tuple[int, str] | No
     recorder, progress = Recorder(tx, lane, plan, leased=False), Progress(by=call.actor)
     if plan.effect is None:
         recorder.evaluate(binding, progress)
+    elif call.runner.lacks(plan):
+        claims.claim(tx, lane, recorder, plan, binding, "", progress)
+        claims.leave_for_guest(tx, lane)
     else:
         call.runner.announce(tx)
         worker = call.runner.worker
@@ -86,10 +96,19 @@ def _bind(tx: Transaction, lane: LaneState, plan: Plan, *, save: bool = True) ->
     return binder, next(binder.bindings(), None)
 
 
+def _lack(call: Call, tx: Transaction, plan: Plan) -> Outage | None:
+    """What keeps both this process and every guest from running the action."""
+    examiner = Examiner(tx, call.runner)
+    if action := executor_action(plan, tx):
+        return examiner.want_of_executor(action)
+    outage = call.runner.lacks(plan)
+    return None if outage and examiner.has_guest(plan) else outage
+
+
 def _obstacle(call: Call, tx: Transaction, lane: LaneState, plan: Plan, binding: Binding) -> str:
     if is_halted(tx, lane):
         return pause_notice(tx)
-    if outage := call.runner.lacks(plan):
+    if outage := _lack(call, tx, plan):
         return outage.message
     if place := full_place(tx, plan, binding):
         return f"{place!r} is at its capacity of {plan.capacities[place]:,}. Take tokens out of it."

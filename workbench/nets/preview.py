@@ -25,7 +25,7 @@ from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused
 from workbench.operations import LaneId, operation
 from workbench.runner import Call
-from workbench.runner.attempt import action_of
+from workbench.runner.attempt import action_of, executor_action
 from workbench.store import statements
 
 
@@ -51,7 +51,7 @@ def preview(
         plan = call.tx.plan(lane, state.version)
         if plan.kind == "link":
             raise Refused(f"Lane {lane!r} is a link, which relates places and never fires.")
-        if plan.effect and not plan.effect.repeatable:
+        if plan.effect and (executor_action(plan, call.tx) or not plan.effect.may_repeat(call.tx)):
             raise Refused(f"A preview of lane {lane!r} would have real effects. Use dry_run().")
         llm = action_of(plan).uses(runner.resources) if plan.effect else ""
         trials = _waiting(call.tx, state, plan, n)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -10,20 +10,21 @@ import msgspec
 from msgspec.structs import replace
 
 from workbench.core.outcome import Fault, Outage, Result, Usage
-from workbench.core.plan import Plan
+from workbench.core.plan import Plan, Setup
 from workbench.core.tokens import tokens_of
 from workbench.core.values import canonical, encode
 from workbench.engine import budgets, claims
-from workbench.engine.claims import Claim
+from workbench.engine.claims import Claim, Suspended
 from workbench.engine.reader import Reader
 from workbench.engine.transaction import Transaction
 from workbench.engine.writer import Writer
-from workbench.errors import Invalid, StorageError
-from workbench.kinds.protocol import Action, Resources
+from workbench.errors import Invalid, StorageError, WorkbenchError
+from workbench.kinds.protocol import Action, ExecutorAction, Resources
 from workbench.store import schema, statements
 from workbench.vault import scrub
 
 T = TypeVar("T")
+Ended = Result | Fault | Outage | Suspended
 _decode_answer = msgspec.json.Decoder(tuple[Result, Usage, float]).decode
 
 
@@ -48,6 +49,44 @@ class Services(msgspec.Struct):
 def action_of(plan: Plan) -> Action:
     assert isinstance(plan.effect, Action)
     return plan.effect
+
+
+def executor_action(plan: Plan, setup: Setup) -> ExecutorAction | None:
+    """The lane's action, if executors run it."""
+    action = plan.effect
+    return action if isinstance(action, ExecutorAction) and action.on_executor(setup) else None
+
+
+def lack_of(action: Action, resources: Resources) -> Outage | None:
+    try:
+        return action.lacks(resources)
+    except WorkbenchError as error:
+        return Outage("no_provider", str(error))
+
+
+def lacks_here(plan: Plan, resources: Resources) -> Outage | None:
+    """What keeps a runner from performing the lane's action."""
+    action = action_of(plan)
+    if (outage := lack_of(action, resources)) or not action.on_executor(resources):
+        return outage
+    return Outage("no_executor", "A command runs only on an executor.")
+
+
+def scrubbed(outcome: Ended, secrets: Collection[str]) -> Ended:
+    if not secrets:
+        return outcome
+    if isinstance(outcome, Result):
+        parts = [outcome.value, outcome.text, outcome.meta]
+        value, text, meta = scrub(parts, secrets)
+        emits = outcome.emits and [(to, scrub(data, secrets)) for to, data in outcome.emits]
+        return Result(value, text, meta, outcome.each, emits)
+    if isinstance(outcome, Suspended):
+        request = outcome.request and (outcome.request[0], scrub(outcome.request[1], secrets))
+        return replace(outcome, saved=scrub(outcome.saved, secrets), request=request)
+    message = scrub(outcome.message, secrets)
+    if isinstance(outcome, Outage):
+        return Outage(outcome.reason, message, outcome.retry_after)
+    return Fault(outcome.code, message, passing=outcome.passing, **scrub(outcome.facts, secrets))
 
 
 def idempotency_key(uid: str, claim: Claim) -> str:
@@ -77,17 +116,17 @@ class Attempt:
         self.resources, self.binding = services.resources, claim.binding
         self.scope = claim.plan.scope(claim.binding, claim.started, meta=True)
         self.idempotency_key = idempotency_key(services.uid, claim)
-        self.saved = claim.progress.saved
+        self.saved, self.woken_by = claim.progress.saved, claim.progress.woken_by
         self.usage: Usage | None = None
         """What this attempt has spent."""
         self.reused: tuple[Usage, float] | None = None
         """The usage and seconds of an answer that it did not have to buy."""
 
-    async def run(self) -> Result | Fault | Outage:
+    async def run(self) -> Ended:
         plan = self._claim.plan
         try:
             async with asyncio.timeout(plan.timeout):
-                outcome: Result | Fault | Outage = await action_of(plan).perform(self)
+                outcome: Ended = await action_of(plan).perform(self)
         except (Fault, Outage) as setback:
             outcome = setback
         except TimeoutError:
@@ -98,20 +137,7 @@ class Attempt:
             outcome = Outage("no_provider", str(error))
         except Exception as error:
             outcome = unforeseen(plan, f"{type(error).__name__}: {error}")
-        return self._scrubbed(outcome)
-
-    def _scrubbed(self, outcome: Result | Fault | Outage) -> Result | Fault | Outage:
-        if not (secrets := self._concealed):
-            return outcome
-        if isinstance(outcome, Result):
-            value, text, meta = scrub([outcome.value, outcome.text, outcome.meta], secrets)
-            return Result(value, text, meta, outcome.each)
-        message = scrub(outcome.message, secrets)
-        if isinstance(outcome, Outage):
-            return Outage(outcome.reason, message, outcome.retry_after)
-        return Fault(
-            outcome.code, message, passing=outcome.passing, **scrub(outcome.facts, secrets)
-        )
+        return scrubbed(outcome, self._concealed)
 
     def secrets(self) -> Mapping[str, str]:
         secrets = self.resources.secrets(self._claim.plan.id)
@@ -192,7 +218,7 @@ class Attempt:
         result = await buy()
         if self._preview:
             seconds = asyncio.get_running_loop().time() - began
-            answer = encode((self._scrubbed(result), self.usage or Usage(), seconds))
+            answer = encode((scrubbed(result, self._concealed), self.usage or Usage(), seconds))
 
             def keep(tx: Transaction) -> None:
                 tx.session.insert(schema.answers, [(lane, key, answer)], "replace")

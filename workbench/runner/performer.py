@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.core.outcome import Fault, Outage, Result
 from workbench.core.plan import Plan
-from workbench.engine.claims import Abandoned, Claim, Crashed, Outcome, Report
+from workbench.engine.claims import Abandoned, Claim, Crashed, Outcome, Report, Suspended
 from workbench.engine.pump import FIRES_PER_LANE, PAUSED
 from workbench.kinds.python import PythonAction
 from workbench.runner.attempt import Attempt, Services, action_of, timed_out, unforeseen
@@ -128,7 +128,9 @@ class Performer:
     def _cut_short(self, claim: Claim) -> Outcome:
         if not self.stopping:
             return Fault("cancelled", "The action was cancelled from within.", passing=True)
-        return Abandoned() if action_of(claim.plan).repeatable else Crashed("its runner was closed")
+        if action_of(claim.plan).may_repeat(self._services.resources):
+            return Abandoned()
+        return Crashed("its runner was closed")
 
     def end_overdue(self) -> None:
         """A thread cannot be stopped, but its attempt can be ended, and its late result refused."""
@@ -141,7 +143,10 @@ class Performer:
         """Run an action for a preview, with no claim behind it."""
         attempt = Attempt(self._services, claim, preview=True)
         if not self._runs_on_a_thread(claim.plan):
-            return attempt, await attempt.run()
+            outcome = await attempt.run()
+            if isinstance(outcome, Suspended):
+                outcome = Fault("no_preview", "A preview cannot wait for an answer. Use fire().")
+            return attempt, outcome
         done: Future[Result | Fault | Outage] = Future()
         done.set_running_or_notify_cancel()
         self._pool.run(lambda: done.set_result(self._caller(claim.plan)(claim.binding)))

@@ -1,11 +1,15 @@
 """Which workers are alive, and taking back the claims of those that are not."""
 
+import math
+import os
 import socket
 import time
+from collections.abc import Callable
 from pathlib import Path
 from uuid import uuid4
 
 import msgspec
+from msgspec.structs import replace
 
 from workbench.core.values import encode
 from workbench.engine import claims
@@ -19,6 +23,8 @@ from workbench.store.turnstile import FileLock, is_held
 LEASE_SECONDS = 15.0
 HEARTBEAT_SECONDS = 3.0
 OVERDUE_SECONDS = 2.0  # a live worker ends its own attempt at the deadline, and is given time to
+KILLING_SECONDS = 10.0  # an executor first ends a process tree
+UNHEARD_SECONDS = 3600.0
 
 
 class WorkerState(msgspec.Struct, omit_defaults=True):
@@ -27,9 +33,28 @@ class WorkerState(msgspec.Struct, omit_defaults=True):
     active: bool = False
     lacks: dict[str, tuple[str, str]] = {}
     """The lanes that it has found it cannot run: the reason, and the next step."""
+    server: str = ""
+    """The public URL, if it is a server."""
+    launches: bool = False
+    """It starts the local executor when a lane needs one."""
+    offers: list[tuple[str, str]] = []
+    """What a guest would run: lanes, each with the digest of a function's source, or none."""
+    executor: str = ""
+    """An executor's principal."""
+    host: str = ""
+    accepts: bool = False
+    """A guest that takes new fires."""
+    poll: int = 0
+    """A guest's latest poll. No earlier one may claim for it."""
 
 
 _decode_worker = msgspec.json.Decoder(WorkerState).decode
+
+
+def may_launch() -> bool:
+    """Whether this process may start the local executor."""
+    chosen = os.environ.get("WORKBENCH_LOCAL_EXECUTOR", "")
+    return chosen.strip().lower() not in ("0", "false", "no", "off")
 
 
 class Presence:
@@ -37,28 +62,46 @@ class Presence:
         self._store = store
         self.worker = uuid4().hex[:12]
         self.machine = "local" if store.one_machine else socket.gethostname()
-        self._lock: FileLock | None = None
-        self._last_look = self._watching_since = 0.0
+        self.server = ""
+        self.houses_guests = False
+        """This process is the local executor, so a file lock shows that its guest lives."""
+        self._locks: dict[str, FileLock] = {}
+        self._last_look = self._watching_since = self._serving_since = 0.0
 
     def _lock_path(self, worker: str) -> Path:
         return self._store.lock_folder / f"worker-{worker}"
 
     def announce(self, tx: Transaction, active: bool, lacks: dict[str, tuple[str, str]]) -> None:
-        if self._lock is None:
+        self._hold_lock(self.worker)
+        if self.server and not self._serving_since:
+            self._serving_since = time.monotonic()
+        state = WorkerState(self.machine, active, lacks, self.server, may_launch())
+        heartbeat(tx, self.worker, state)
+
+    def greet(self, tx: Transaction, guest: str, state: WorkerState) -> None:
+        """A guest's heartbeat, which is written only if it tells the others something."""
+        if self.houses_guests:
+            self._hold_lock(guest)
+            state = replace(state, machine=self.machine, poll=0)
+        beat, known = last_heard(tx, guest)
+        needs_no_beat = self.houses_guests and self._store.one_machine
+        if state != known or not (needs_no_beat or 0 <= tx.now - beat < HEARTBEAT_SECONDS / 2):
+            heartbeat(tx, guest, state)
+
+    def _hold_lock(self, worker: str) -> None:
+        if worker not in self._locks:
             self._store.lock_folder.mkdir(parents=True, exist_ok=True)
-            self._lock = FileLock(self._lock_path(self.worker))
-            self._lock.acquire()
-        heartbeat(tx, self.worker, WorkerState(self.machine, active, lacks))
+            self._locks[worker] = FileLock(self._lock_path(worker))
+            self._locks[worker].acquire()
 
     def withdraw(self, tx: Transaction) -> None:
-        if self._lock:
-            tx.session.run(statements.forget_worker, of_id=self.worker)
-            tx.wrote = True
+        for worker in self._locks:
+            forget(tx, worker)
 
     def close(self) -> None:
-        if self._lock:
-            self._lock.path.unlink(missing_ok=True)
-            self._lock.close()
+        for lock in self._locks.values():
+            lock.path.unlink(missing_ok=True)
+            lock.close()
 
     def _is_local(self, worker: str, state: WorkerState) -> bool:
         # Containers and cloned machines share host names, but not their lock files.
@@ -66,7 +109,9 @@ class Presence:
             self._store.one_machine or self._lock_path(worker).exists()
         )
 
-    def others(self, tx: Transaction, *, trust_silent: bool = False) -> dict[str, WorkerState]:
+    def others(
+        self, tx: Transaction, lease: Callable[[WorkerState], float] = lambda _: LEASE_SECONDS
+    ) -> dict[str, WorkerState]:
         """The other workers that are alive."""
         alive = {}
         for worker, beat, text in tx.session.rows(statements.all_workers):
@@ -75,7 +120,7 @@ class Presence:
                 if self._is_local(worker, state):
                     lives = is_held(self._lock_path(worker))
                 else:
-                    lives = trust_silent or tx.now - beat < LEASE_SECONDS
+                    lives = tx.now - beat < lease(state)
                 if lives:
                     alive[worker] = state
         return alive
@@ -89,7 +134,16 @@ class Presence:
         if abs(tx.now - self._last_look) > HEARTBEAT_SECONDS:
             self._watching_since = tx.now
         self._last_look = tx.now
-        return self.others(tx, trust_silent=tx.now - self._watching_since < LEASE_SECONDS / 3)
+        watched = tx.now - self._watching_since >= LEASE_SECONDS / 3
+        return self.others(tx, self._lease_of if watched else lambda _: math.inf)
+
+    def _lease_of(self, state: WorkerState) -> float:
+        """A remote executor is silent while its server is down, and its commands go on."""
+        if not state.executor or state.machine:
+            return LEASE_SECONDS
+        if not self._serving_since:
+            return UNHEARD_SECONDS
+        return LEASE_SECONDS if time.monotonic() - self._serving_since > LEASE_SECONDS else math.inf
 
     def lost_claims(self, tx: Transaction) -> list[tuple[Row, str]]:
         """The claims whose workers have died or frozen, and which of the two."""
@@ -105,7 +159,8 @@ class Presence:
                 lost.append((row, "its worker died or lost touch"))
             elif worker in local:
                 deadline = claims.progress_of(row).deadline
-                if deadline and time.monotonic() > deadline + OVERDUE_SECONDS:
+                slack = KILLING_SECONDS if alive[worker].executor else OVERDUE_SECONDS
+                if deadline and time.monotonic() > deadline + slack:
                     lost.append((row, "its worker froze past 'timeoutMs'"))
         return lost
 
@@ -116,11 +171,22 @@ class Presence:
         claims.conclude(tx, [Report(claims.read_claim(tx, row), Crashed(why)) for row, why in lost])
         for worker, _, _ in tx.session.rows(statements.all_workers):
             if worker != self.worker and worker not in alive:
-                tx.session.run(statements.forget_worker, of_id=worker)
-                tx.wrote = True
+                forget(tx, worker)
                 self._lock_path(worker).unlink(missing_ok=True)
 
 
 def heartbeat(tx: Transaction, worker: str, state: WorkerState) -> None:
     tx.session.insert(schema.workers, [(worker, tx.now, encode(state))], "replace")
+    tx.wrote = True
+
+
+def last_heard(tx: Transaction, worker: str) -> tuple[float, WorkerState | None]:
+    for name, beat, text in tx.session.rows(statements.all_workers):
+        if name == worker:
+            return beat, _decode_worker(text)
+    return 0.0, None
+
+
+def forget(tx: Transaction, worker: str) -> None:
+    tx.session.run(statements.forget_worker, of_id=worker)
     tx.wrote = True

@@ -16,6 +16,9 @@ class FileLock:
         self._descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
         _open_locks.add(self)
 
+    def fileno(self) -> int:
+        return self._descriptor
+
     def acquire(self) -> None:
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)
 

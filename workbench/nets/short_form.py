@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from datetime import timedelta
 from numbers import Integral
+from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic.alias_generators import to_camel
@@ -17,15 +18,19 @@ DEFAULT_BATCH = 1000
 
 _SPAN = re.compile(r"(?:every\s+)?(\d+(?:\.\d+)?)\s*(ms|s|m|min|h|d|w)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_MAIN_FIELD = {"llm": "prompt", "http": "url"}
+_MAIN_FIELD = {"llm": "prompt", "http": "url", "command": "argv", "tool": "tool"}
 _ACTION_KEYWORDS = {
     "llm": ("system", "model", "tier", "group", "schema", "max_tokens", "temperature", "repairs"),
     "http": ("method", "headers", "query", "body", "auth"),
+    "command": ("env", "stdin", "working_dir", "executor_id", "output"),
+    "tool": ("input", "args", "env", "executor_id"),
 }
+_ACTIONS = ("map", "llm", "http", "command", "tool", "link")
+_ALSO_SPELT = {"executor": "executor_id", "cwd": "working_dir"}
 _PRESET_KEYWORDS = ("where", "batch")
 _POSTSET_KEYWORDS = ("capacity", "retain", "unique")
 _OWN_KEYWORDS = (
-    *("reads", "watches", "writes", "routes", "errors", "map", "llm", "http", "link", "schedule"),
+    *("reads", "watches", "writes", "routes", "errors", "emits", *_ACTIONS, "schedule"),
     *("timezone", "fan_out", *_PRESET_KEYWORDS, *_POSTSET_KEYWORDS),
 )
 
@@ -44,7 +49,7 @@ def inscription_of(
     options = {keyword: value for keyword, value in keywords.items() if value is not None}
     if options.get("batch") is False:
         del options["batch"]
-    kinds: list[str] = [kind for kind in ("map", "llm", "http", "link") if kind in options]
+    kinds: list[str] = [kind for kind in _ACTIONS if kind in options]
     kinds += ["python"] if function else []
     if len(kinds) > 1:
         raise Invalid(
@@ -61,11 +66,10 @@ def inscription_of(
     elif kind == "link":
         lane["relation"] = options["link"]
     elif kind != "pass":
-        given = options[kind]
-        lane["action"] = dict(given) if isinstance(given, Mapping) else {_MAIN_FIELD[kind]: given}
-        chosen = [keyword for keyword in _ACTION_KEYWORDS[kind] if keyword in options]
-        lane["action"] |= {to_camel(keyword): options.pop(keyword) for keyword in chosen}
-    if (kind in _MAIN_FIELD or "concurrency" in options or (function and function.executor)) and (
+        lane["action"] = _action(kind, options)
+    # Commands often share a folder or a service, so they run one at a time unless asked.
+    parallel = kind in _MAIN_FIELD and kind != "command"
+    if (parallel or "concurrency" in options or (function and function.executor)) and (
         lane["presets"]
     ):
         lane["mode"] = "SINGLE" if "batch" in options else "FOREACH"
@@ -78,6 +82,30 @@ def inscription_of(
             raise Invalid(f'Lane {name!r}: a timezone needs a cron, such as schedule="0 2 * * *".')
         lane["schedule"] = {**schedule, "timezone": options["timezone"]}
     return lane | _lane_fields(name, kind, options)
+
+
+def _action(kind: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Takes the action's keywords out of `options`."""
+    given = options[kind]
+    if isinstance(given, Mapping):
+        action = dict(given)
+    elif kind == "command":
+        action = {} if given is True else {"shell" if isinstance(given, str) else "argv": given}
+    else:
+        action = {_MAIN_FIELD[kind]: getattr(given, "id", given)}
+    for keyword in list(options):
+        if (field := _ALSO_SPELT.get(keyword, keyword)) in _ACTION_KEYWORDS[kind]:
+            action[to_camel(field)] = options.pop(keyword)
+    if kind == "command":
+        action = {"localDir": Path.cwd()} | action
+        action = {field: _without_paths(value) for field, value in action.items()}
+    return action
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_without_paths(item) for item in value]
+    return str(value) if isinstance(value, PurePath) else value
 
 
 def _lane_fields(name: str, kind: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -201,6 +229,9 @@ def _outputs(lane: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
         route(when, targets, merge if when == "error" else on_success)
     if "errors" in options:
         route("error", options["errors"], merge)
+    emits = options.get("emits", [])
+    for spec in map(_place_spec, emits if isinstance(emits, list) else [emits]):
+        postsets.setdefault(str(spec["placeId"]), spec)
     if rules and all(rule["when"] == "error" for rule in rules):
         route("success", None, {})
     return {"postsets": postsets} | ({} if lane["kind"] == "link" else {"emit": rules})
