@@ -21,6 +21,8 @@ def private_home(tmp_path_factory, monkeypatch):
     )
     for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OLLAMA_API_KEY"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("VAULT", "MODEL", "NAME", "CREDENTIAL", "DATABASE", "PUBLIC_URL"):
+        monkeypatch.delenv(f"WORKBENCH_{name}", raising=False)
 
 
 @pytest.fixture

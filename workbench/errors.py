@@ -33,6 +33,10 @@ class StorageError(WorkbenchError):
     """The database could not be read or written."""
 
 
+KINDS = {kind.__name__: kind for kind in (Invalid, NotFound, Refused, Timeout, StorageError)}
+"""By the names that they travel under."""
+
+
 class WorkbenchWarning(UserWarning):
     """Something was skipped or is blocked, and the caller would want to know."""
 

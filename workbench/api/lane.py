@@ -8,6 +8,7 @@ from workbench.api import frames
 from workbench.api.feedback import Bar, warn
 from workbench.api.reports import Diagnosis, DryRun, Fired, Redone
 from workbench.connection.protocol import Connection
+from workbench.engine.lanes import THIS_PROCESS
 from workbench.errors import NotFound, counted
 
 if TYPE_CHECKING:
@@ -123,7 +124,7 @@ class Lane:
 
     def rollback(self, version: int | None = None) -> "Lane":
         """Deploy an earlier version again, by default the one before this."""
-        deployed = self._call("rollback", version=version)
+        deployed = self._call("rollback", version=version, origin=THIS_PROCESS)
         if deployed["outcome"] == "superseded":
             warn(
                 f"Lane {self.id!r} stays at version {deployed['version']}: another process has "

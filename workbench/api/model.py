@@ -14,12 +14,14 @@ from workbench.api.lane import Lane
 from workbench.api.net import Drawing, Net
 from workbench.api.place import Place, Token
 from workbench.api.reports import Settled
-from workbench.api.short_form import inscription_of
+from workbench.api.serving import Served, hand_over
+from workbench.nets.short_form import inscription_of
 from workbench.api.tools import Tools
 from workbench.api.webhooks import Webhooks
 from workbench.assembly import Opened
 from workbench.connection.local import LocalConnection
-from workbench.errors import Invalid, NotFound, Timeout
+from workbench.connection.protocol import Connection
+from workbench.errors import Invalid, NotFound, Refused, Timeout
 from workbench.llm import MockLLM
 from workbench.llm.choice import slot
 from workbench.operations import Principal, owner
@@ -37,20 +39,31 @@ _ACTIONS = ("map", "llm", "http", "link", "command", "tool")
 
 
 def open(
-    target: str | os.PathLike[str] | None = None, *, name: str | None = None, run: bool = True
+    target: str | os.PathLike[str] | None = None,
+    *,
+    name: str | None = None,
+    run: bool = True,
+    credential: str | None = None,
 ) -> "Model":
     """Open a model, creating it if need be.
 
-    `target` is a name, a path that ends in ".db", a postgresql:// URL with `name`, or nothing for
-    a scratch model that is gone once closed. With `run=False` this process fires no lanes.
+    `target` is a name, a path that ends in ".db", a postgresql:// or https:// URL with `name`, or
+    nothing for a scratch model that is gone once closed. With `run=False` this process fires no
+    lanes. A server takes a `credential`, by default from WORKBENCH_CREDENTIAL.
     """
+    if isinstance(target, str) and target.lower().startswith(("http://", "https://")):
+        from workbench.connection.http import HttpConnection
+
+        remote = HttpConnection(target, name, credential)
+        remote.create_if_missing()
+        return Model(remote)
+    if credential is not None:
+        raise Invalid("Only a server takes a credential. Give its URL, or leave it out.")
     return Model(LocalConnection(Opened(target, name, run), owner()))
 
 
 class Model(Drawing, Executors, Tools, Webhooks):
-    connection: LocalConnection
-
-    def __init__(self, connection: LocalConnection) -> None:
+    def __init__(self, connection: Connection) -> None:
         super().__init__(connection, None)
         self.name = connection.name
         self._nets: dict[str, Net] = {}
@@ -131,12 +144,19 @@ class Model(Drawing, Executors, Tools, Webhooks):
         """Choose the LLM for a tier, a group or by default: "anthropic:NAME", "openai:NAME",
         "ollama:NAME", or a MockLLM, which lives in this process only.
         """
-        local, key = self.connection.runner.resources.local, ("llm", slot(tier, group))
-        if isinstance(llm, MockLLM):
-            local[key] = llm
-        else:
+        here = self.connection.runner if isinstance(self.connection, LocalConnection) else None
+        key = ("llm", slot(tier, group))
+        if not isinstance(llm, MockLLM):
             self._call("model.use_llm", llm=llm, tier=tier, group=group, base_url=base_url)
-            local.pop(key, None)
+            if here:
+                here.resources.local.pop(key, None)
+        elif here is None or here.server_url(running=True):
+            raise Refused(
+                "A server runs this model, and would ignore a MockLLM, which lives in this process "
+                "only. Choose a real LLM, or stop the server: m.serve().stop()"
+            )
+        else:
+            here.resources.local[key] = llm
         self._call("model.try_again")
 
     def set_budget(self, *, lane: str | Lane | None = None, **limits: float | None) -> None:
@@ -195,6 +215,19 @@ class Model(Drawing, Executors, Tools, Webhooks):
         if blocked := settled.blocked:
             warn("Work is blocked. " + " ".join(f"Lane {n!r}: {why}" for n, why in blocked.items()))
         return settled
+
+    def serve(
+        self, port: int | None = None, *, public_url: str | None = None, tunnel: bool = False
+    ) -> Served:
+        """Hand the model over to a background server, which goes on when this process ends.
+
+        It first names the lanes that lack a key or need a notebook's function. The server has this
+        process's environment, keys included. If one runs the model already, that one is returned.
+        """
+        if not isinstance(self.connection, LocalConnection):
+            return Served(self.name, self._call("model.serve"))
+        options = [f"--public-url={public_url}"] * bool(public_url) + ["--tunnel"] * tunnel
+        return hand_over(self.connection, port, options)
 
     def readiness(self) -> "DataFrame":
         """A row for each lane: whether it has the LLM, credentials or function that it needs."""
@@ -266,6 +299,8 @@ class Model(Drawing, Executors, Tools, Webhooks):
 
     def acting_as(self, principal: Principal) -> "Model":
         """This model with another's name on its events, and only their rights and places."""
+        if not isinstance(self.connection, LocalConnection):
+            raise Refused("On a server, the credential says who acts. Open it with another.")
         return Model(self.connection.acting_as(principal))
 
     def close(self) -> None:

@@ -178,6 +178,12 @@ class Place:
         rows = self._call("links", relation=relation, direction=direction, depth=depth)
         return frames.table(rows, ["place", "relation", "from", "lane", "depth"])
 
+    def restrict(
+        self, *, readers: list[str] | None = None, writers: list[str] | None = None
+    ) -> None:
+        """Let only these clients of a server read, or write. With neither, lift the limits."""
+        self._call("restrict", readers=readers, writers=writers)
+
     def remove(self) -> None:
         """Remove this place. It must be empty, and no lane may use it."""
         self._call("remove")

@@ -2,22 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any
 
 from workbench.assembly import Opened
 from workbench.connection.protocol import FeedPage
-from workbench.core.values import canonical, decode, encode
+from workbench.core.values import canonical, decode, encode, iso
 from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused
 from workbench.kinds.python import NotebookFunction, function_key
-from workbench.operations import Context, Operation, Principal, find_operation, operation
+from workbench.operations import Context, Operation, Principal, find_operation, operation, owner
 from workbench.runner import Call
 from workbench.store import schema, statements
 
 MAX_KEY_LENGTH = 200
-_PAST_THE_END = 2**63 - 1
+_PAST_THE_END = 2**62 - 1
 
 
 @operation("batch", None, "write")
@@ -40,11 +41,15 @@ def _run(step: Operation, call: Call, arguments: dict[str, Any]) -> Any:
 class LocalConnection:
     def __init__(self, opened: Opened, principal: Principal) -> None:
         self._opened, self.runner, self.principal = opened, opened.runner, principal
-        self.name = self.runner.store.name
+        self.name, self._is_owner = self.runner.store.name, principal == owner()
 
     @property
     def closed(self) -> bool:
         return self._opened.closed
+
+    @property
+    def is_scratch(self) -> bool:
+        return self._opened._scratch is not None
 
     def acting_as(self, principal: Principal) -> "LocalConnection":
         """The same model, as someone who has been authenticated elsewhere sees it."""
@@ -58,25 +63,48 @@ class LocalConnection:
         key: str | None = None,
         progress: Callable[[int], None] | None = None,
     ) -> Any:
-        if self.closed:
-            raise Refused(f"The model {self.name!r} is closed. Open it again.")
-        step, runner, principal = find_operation(operation), self.runner, self.principal
-        checked = step.check(principal, dict(arguments or {}))
+        step, runner = find_operation(operation), self.runner
         if step.mode == "write":
-
-            def write(tx: Transaction) -> Any:
-                call = Context(principal, runner, tx, progress)
-                return _run(step, call, checked) if key is None else _once(step, call, checked, key)
-
-            return runner.writer.call(write)
+            return runner.writer.call(self._job(step, arguments, key, progress))
+        checked = self._checked(step, arguments)
         if key is not None and step.right != "read":
             raise Invalid(f"{operation} takes no idempotency key. Call it without one.")
         with runner.reader.snapshot() as tx:
-            call = Context(principal, runner, tx, progress)
+            call = self._context(tx, progress)
             if step.mode == "read":
                 return _run(step, call, checked)
             step.authorize(call, checked)
         return step.run(call, checked)
+
+    def submit(
+        self, step: Operation, arguments: Mapping[str, Any] | None, key: str | None
+    ) -> "Future[Any]":
+        """Begin an operation in mode "write". The future is done once it has committed."""
+        return self.runner.writer.submit(self._job(step, arguments, key, None))
+
+    def _checked(self, step: Operation, arguments: Mapping[str, Any] | None) -> dict[str, Any]:
+        if self.closed:
+            raise Refused(f"The model {self.name!r} is closed. Open it again.")
+        return step.check(self.principal, dict(arguments or {}))
+
+    def _context(self, tx: Transaction, progress: Callable[[int], None] | None) -> Call:
+        principal = self.principal if self._is_owner else self.principal.within(tx)
+        return Context(principal, self.runner, tx, progress)
+
+    def _job(
+        self,
+        step: Operation,
+        arguments: Mapping[str, Any] | None,
+        key: str | None,
+        progress: Callable[[int], None] | None,
+    ) -> Callable[[Transaction], Any]:
+        checked = self._checked(step, arguments)
+
+        def write(tx: Transaction) -> Any:
+            call = self._context(tx, progress)
+            return _run(step, call, checked) if key is None else _once(step, call, checked, key)
+
+        return write
 
     def follow(
         self, cursor: str | None = None, *, timeout: float = 0, limit: int = 500
@@ -85,7 +113,7 @@ class LocalConnection:
         if cursor is None:
             latest = self.call("history.events", {"after": _PAST_THE_END})["latest"]
             return {"events": [], "cursor": str(latest)}
-        if not (cursor.isdecimal() and len(cursor) < len(str(_PAST_THE_END))):
+        if not (cursor.isascii() and cursor.isdecimal() and len(cursor) < len(str(_PAST_THE_END))):
             raise Invalid(f"{cursor[:40]!r} is not a cursor. Pass on the one that follow() gave.")
         while True:
             tick = runner.writer.catalog.tick
@@ -94,6 +122,7 @@ class LocalConnection:
             left = deadline - time.monotonic()
             if columns["id"] or left <= 0:
                 columns["detail"] = [decode(detail or "{}") for detail in columns["detail"]]
+                columns["at"] = [iso(micros / 1e6) for micros in columns["at"]]
                 rows = zip(*columns.values(), strict=True)
                 return {
                     "events": [dict(zip(columns, r, strict=True)) for r in rows],
@@ -109,8 +138,8 @@ class LocalConnection:
         yield
         self.runner.look_again()
 
-    def close(self) -> None:
-        self._opened.close()
+    def close(self, patience: float | None = None) -> None:
+        self._opened.close(patience)
 
 
 def _once(step: Operation, call: Call, arguments: dict[str, Any], key: str) -> Any:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
-from workbench.kinds.python import NotebookFunction
+if TYPE_CHECKING:
+    from workbench.kinds.python import NotebookFunction
 
 
 class FeedPage(TypedDict):
@@ -40,7 +41,7 @@ class Connection(Protocol):
         """
 
     def hosting(
-        self, inscription: Mapping[str, Any], function: NotebookFunction
+        self, inscription: Mapping[str, Any], function: "NotebookFunction"
     ) -> AbstractContextManager[None]:
         """Run this function for the python lane that the block deploys, until closed."""
 

@@ -47,10 +47,10 @@ def canonical(value: Any) -> bytes:
     return _encode_sorted(value)
 
 
-def encode_checked(value: Any) -> str:
-    """JSON text for a value from outside. Raises Invalid if it is not JSON, or past a limit."""
+def encode_any(value: Any) -> bytes:
+    """JSON for a value from outside, of any size. Raises Invalid if it is not JSON."""
     try:
-        raw = _encode(value)
+        return _encode(value)
     except RecursionError:
         raise _too_deep() from None
     except (TypeError, ValueError, OverflowError) as error:
@@ -58,6 +58,11 @@ def encode_checked(value: Any) -> str:
             f"A token holds only JSON, but {error}. Convert the value to text, a number, "
             "a list or a dict."
         ) from None
+
+
+def encode_checked(value: Any) -> str:
+    """JSON text for a value from outside. Raises Invalid if it is not JSON, or past a limit."""
+    raw = encode_any(value)
     if len(raw) > 2 * MAX_DEPTH:
         if len(raw) > MAX_TOKEN_BYTES:
             raise Invalid(

@@ -76,10 +76,10 @@ def same_versions(tx: Transaction, lane: str) -> set[int]:
     return {row[1] for row in rows if row[5] == rows[-1][5]}
 
 
-def restored_elsewhere(tx: Transaction, lane: str) -> bool:
+def restored_elsewhere(tx: Transaction, lane: str, origin: str) -> bool:
     """Whether another process has made the current version by going back to an earlier one."""
     *earlier, current = tx.session.rows(statements.lane_inscriptions, of_lane=lane)
-    return current[4] != THIS_PROCESS and any(old[5] == current[5] for old in earlier)
+    return current[4] != origin and any(old[5] == current[5] for old in earlier)
 
 
 def _binds(plan: Plan) -> Any:

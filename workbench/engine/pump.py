@@ -146,7 +146,7 @@ class Pump:
             lane.clock_due = 0
             return
         plan = tx.plan(lane.id, lane.version)
-        if plan.effect and not self._host.can_run(plan):
+        if not self._host.can_run(plan):
             return
         if lane.wiring.scheduled:
             clock_moved = ticks.take_tick(tx, lane, plan)
@@ -194,7 +194,9 @@ class Pump:
             if plan.effect is None:
                 return allowance
             limit = _concurrency(lane, plan)
-            return min(allowance, limit - lane.working, self._host.spare(self._tx, plan, limit))
+            # A call to a tool net holds no worker, but a flood of them would only time out.
+            busy = lane.in_flight if plan.kind == "tool" else lane.working
+            return min(allowance, limit - busy, self._host.spare(self._tx, plan, limit))
         if plan.effect is None:
             return 0 if lane.in_flight else allowance
         # One batch at a time, on one worker, is what keeps a SINGLE lane in order.

@@ -8,7 +8,7 @@ from workbench.core.values import iso
 from workbench.engine import budgets, lanes, tokens
 from workbench.engine.pump import PAUSED
 from workbench.engine.transaction import Transaction
-from workbench.errors import Invalid, suggest
+from workbench.errors import Invalid, Refused, suggest
 from workbench.llm.choice import parse_llm, slot
 from workbench.nets.diagnosis import Examiner
 from workbench.operations import operation
@@ -31,6 +31,16 @@ def stop(call: Call) -> None:
     """Stop every lane."""
     for lane in call.tx.lanes.current():
         lanes.set_running(call.tx, call.tx.lanes[lane.id], False, call.actor)
+
+
+@operation("model.serve", "admin", "own")
+def serve(call: Call) -> str:
+    """Have this server run the model's lanes, if it does not yet. Gives its public URL."""
+    runner = call.runner
+    if not runner.presence.server or runner.performer.stopping:
+        raise Refused("No server is at the other end of this call. Start one: workbench serve")
+    runner.set_active(True)
+    return runner.presence.server
 
 
 @operation("model.pause", "admin")

@@ -83,13 +83,15 @@ def versions(call: Call, lane: LaneId) -> list[dict[str, Any]]:
 
 
 @operation("lane.rollback", "design")
-def rollback(call: Call, lane: LaneId, version: int | None = None) -> dict[str, Any]:
+def rollback(
+    call: Call, lane: LaneId, version: int | None = None, origin: str = lanes.THIS_PROCESS
+) -> dict[str, Any]:
     """Deploy an earlier version again, by default the one before this.
 
     With no `version`, a rollback that another process has made already is not undone.
     """
     current = call.tx.lane(lane).version
-    if version is None and lanes.restored_elsewhere(call.tx, lane):
+    if version is None and lanes.restored_elsewhere(call.tx, lane, origin):
         return {"id": lane, "version": current, "outcome": "superseded"}
     if version is None and current == 1:
         raise Refused(f"Lane {lane!r} has only one version, so there is none to go back to.")
@@ -99,7 +101,7 @@ def rollback(call: Call, lane: LaneId, version: int | None = None) -> dict[str, 
     plan = call.tx.plan(lane, wanted)
     if not call.principal.sees_version(plan):
         raise Refused(f"Version {wanted} of {lane!r} uses places that {call.actor} may not see.")
-    return deploy(call, plan.document, force=True)
+    return deploy(call, plan.document, force=True, origin=origin)
 
 
 @operation("lane.parked", "read")

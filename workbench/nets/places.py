@@ -14,6 +14,7 @@ from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, NotFound
 from workbench.language import NOW, Query, compile_query
 from workbench.operations import ReadablePlace, WritablePlace, operation
+from workbench.operations.principal import ACCESS
 from workbench.runner import Call
 from workbench.store import statements
 from workbench.store.blobs import read_token
@@ -34,6 +35,20 @@ def add(call: Call, place: WritablePlace, label: str | None = None) -> None:
 def remove(call: Call, place: WritablePlace) -> None:
     """Remove a place that is empty and that no lane uses."""
     tokens.remove_place(call.tx, place, call.actor)
+
+
+@operation("place.restrict", "admin")
+def restrict(
+    call: Call, place: str, readers: list[str] | None = None, writers: list[str] | None = None
+) -> None:
+    """Let only these clients read, or write to, a place. Null means every client that may."""
+    tx = call.tx
+    access = {name: lists for name, lists in (tx.setting(ACCESS) or {}).items() if name != place}
+    if place not in (tx.setting(ACCESS) or {}):
+        tx.place(place)
+    if readers is not None or writers is not None:
+        access[place] = {"readers": readers, "writers": writers}
+    tx.change_setting(ACCESS, access or None, call.actor)
 
 
 @operation("place.put", "write")

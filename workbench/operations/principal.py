@@ -1,17 +1,40 @@
 """Who is asking, and the one filter that limits what they see."""
 
 import getpass
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal, get_args
 
 from workbench.core.plan import Plan
 from workbench.core.tokens import LANE_AUTHOR
 from workbench.engine.state import LaneState, Wiring
+from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused, suggest
 
 Right = Literal["read", "write", "control", "design", "work", "execute", "admin"]
 EVERY_RIGHT: frozenset[Right] = frozenset(get_args(Right))
+ACCESS = "access"
+"""The setting that lists the readers and writers of places."""
+
+
+class _AllBut(Collection[str]):
+    """Holds the places that do not exist yet too, so that its owner may create them."""
+
+    def __init__(self, existing: Iterable[str], barred: set[str]) -> None:
+        self._existing, self._barred = existing, barred
+
+    def __contains__(self, place: object) -> bool:
+        return place not in self._barred
+
+    def __iter__(self) -> Iterator[str]:
+        return (place for place in self._existing if place in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __bool__(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -31,21 +54,43 @@ class Principal:
         for field, given in (("rights", self.rights), ("reads", self.reads), ("writes", writes)):
             # As a text, "inbox" would also let "box" in.
             names = [given] if isinstance(given, str) else given
-            object.__setattr__(self, field, None if names is None else frozenset(names))
+            as_given = names is None or isinstance(names, _AllBut)
+            object.__setattr__(self, field, names if as_given else frozenset(names or ()))
         for right in self.rights:
             if right not in EVERY_RIGHT:
                 raise Invalid(f"There is no right {right!r}. {suggest(right, EVERY_RIGHT)}")
+
+    def within(self, tx: Transaction) -> "Principal":
+        """Less the places whose own lists leave it out."""
+        if not (access := tx.setting(ACCESS)):
+            return self
+        names = {self.name, self.name.removeprefix("client:")}
+
+        def narrowed(allowed: Collection[str] | None, role: str) -> Collection[str] | None:
+            barred = {
+                place
+                for place, lists in access.items()
+                if lists[role] is not None and names.isdisjoint(lists[role])
+            }
+            if allowed is None:
+                return _AllBut(tx.catalog.places, barred) if barred else None
+            return set(allowed) - barred
+
+        reads, writes = narrowed(self.reads, "readers"), narrowed(self.writes, "writers")
+        if reads is not None and writes is None:
+            writes = _AllBut(tx.catalog.places, set())
+        return replace(self, reads=reads, writes=writes)
 
     def sees(self, place: str) -> bool:
         return self.reads is None or place in self.reads
 
     def sees_lane(self, lane: LaneState) -> bool:
         """A lane's fires show what it read and wrote, so all its places must be visible."""
-        return self.reads is None or lane.wiring.places.issubset(self.reads)
+        return self.reads is None or all(map(self.sees, lane.wiring.places))
 
     def sees_version(self, plan: Plan) -> bool:
         """An earlier version of a visible lane may have used places that are not."""
-        return self.reads is None or Wiring.of(plan).places.issubset(self.reads)
+        return self.reads is None or all(map(self.sees, Wiring.of(plan).places))
 
     def require(self, right: Right, operation: str) -> None:
         if right not in self.rights:
@@ -60,7 +105,10 @@ class Principal:
         for place in places if allowed is not None else ():
             if place not in (allowed or ()):
                 verb = "write to" if writing else "read"
-                raise Refused(f"{self.name} may not {verb} {place!r}. Ask the model's owner.")
+                raise Refused(
+                    f"{self.name} may not {verb} {place!r}. Ask the model's owner.",
+                    right="write" if writing else "read",
+                )
 
     def require_wiring(self, wiring: Wiring) -> None:
         """Running a lane reads and changes its places on the caller's behalf."""
@@ -68,6 +116,7 @@ class Principal:
         self.require_places((*wiring.consumes, *wiring.writes), writing=True)
 
 
+@cache
 def owner() -> Principal:
     """Whoever can open a model's store directly can do anything to it."""
     try:

@@ -1,6 +1,7 @@
 """The registry of operations: their arguments, their rights, and where they run."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from workbench.core.spec import Spec, parse_spec
 from workbench.engine.pump import PAUSED
 from workbench.engine.transaction import Transaction
-from workbench.errors import NotFound, Refused, suggest
+from workbench.errors import Invalid, NotFound, Refused, suggest
 from workbench.operations.principal import Principal, Right
 
 RunnerT = TypeVar("RunnerT")
@@ -21,8 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 ReadablePlace = Annotated[str, "readable place"]
 WritablePlace = Annotated[str, "writable place"]
 LaneId = Annotated[str, "lane"]
-# A larger number would fail in the database, and take its group of writes with it.
-Serial = Annotated[int, Field(ge=0, lt=2**63)]
+Serial = Annotated[int, Field(ge=0)]
 
 Mode = Literal["read", "write", "own"]
 """In a snapshot; in the writer's transaction; or opening transactions of its own."""
@@ -72,7 +72,16 @@ class Operation:
     def check(self, principal: Principal, given: Mapping[str, Any]) -> dict[str, Any]:
         if self.right:
             principal.require(self.right, self.name)
-        return parse_spec(self.arguments, given, self.name).__dict__
+        arguments = parse_spec(self.arguments, given, self.name).__dict__
+        for name, value in arguments.items():
+            # A larger number would fail in the database, and take its group of writes with it.
+            if name in self._numbers and any(abs(n) >= 2**62 for n in _whole_numbers(value)):
+                raise Invalid(f"{self.name}: {name} is out of range. Give a smaller number.")
+        return arguments
+
+    @cached_property
+    def _numbers(self) -> set[str]:
+        return {p.name for p in self._parameters if re.search(r"\bint\b", repr(p.annotation))}
 
     def authorize(self, context: Context[Any], arguments: dict[str, Any]) -> None:
         principal = context.principal
@@ -108,6 +117,10 @@ class Operation:
                 if kind in error.facts:
                     raise _unseen(context.principal, kind, error.facts[kind]) from None
             raise
+
+
+def _whole_numbers(value: Any) -> list[int]:
+    return [n for n in (value if type(value) in (list, tuple) else [value]) if type(n) is int]
 
 
 def _unseen(principal: Principal, kind: str, name: str) -> NotFound:

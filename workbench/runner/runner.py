@@ -24,7 +24,7 @@ from workbench.runner.resources import LocalResources
 from workbench.runner.threads import Loop, collect_garbage_less_often
 from workbench.store import statements
 from workbench.store.base import Store
-from workbench.vault import FileVault
+from workbench.vault import Vault
 
 ROUND_SECONDS = 0.2
 CLOSING_SECONDS = 5.0
@@ -35,7 +35,7 @@ log = logging.getLogger("workbench")
 class Runner:
     """Inactive, it still writes, follows the log and performs the fires made by hand."""
 
-    def __init__(self, store: Store, kinds: Kinds, vault: FileVault) -> None:
+    def __init__(self, store: Store, kinds: Kinds, vault: Vault) -> None:
         self.store, self.active, self.closed = store, False, False
         collect_garbage_less_often()
         plans = Plans(kinds)
@@ -56,6 +56,7 @@ class Runner:
         self._turned_away: set[str] = set()
         self._peers: list[WorkerState] = []
         self._peers_tick = 0
+        self._served_elsewhere = False
         self._announced: tuple[bool, dict[str, tuple[str, str]]] | None = None
         self._last_beat = 0.0
         self._closing = threading.Event()
@@ -74,10 +75,28 @@ class Runner:
             self.presence.announce(tx, active, {})
             self.presence.recover(tx)
             self.active, self._last_beat = active, time.time()
+            self._meet_peers(tx)
             tx.woken.update(tx.catalog.lanes)
 
         self.writer.call(switch)
         self._announced = (active, {})
+
+    @property
+    def serves(self) -> bool:
+        """Whether this process is a server that runs the model."""
+        return self.active and bool(self.presence.server)
+
+    def serve_at(self, url: str) -> None:
+        self.presence.server = url
+        self.writer.call(self.announce)
+
+    def server_url(self, *, running: bool = False) -> str | None:
+        """The public URL of a server that has the model open or, with `running`, runs it."""
+        if self.presence.server and (self.active or not running):
+            return self.presence.server
+        with self.reader.snapshot() as tx:
+            others = sorted(self.presence.others(tx).values(), key=lambda other: not other.active)
+        return next((o.server for o in others if o.server and (o.active or not running)), None)
 
     def lacks(self, plan: Plan) -> Outage | None:
         try:
@@ -86,8 +105,10 @@ class Runner:
             return Outage("no_provider", str(error))
 
     def can_run(self, plan: Plan) -> bool:
-        if self.performer.stopping:
+        if self.performer.stopping or (self._served_elsewhere and plan.kind != "python"):
             return False
+        if plan.effect is None:
+            return True
         if (outage := self.lacks(plan)) is not None:
             self.lacking[plan.id] = outage
         elif self.lacking:
@@ -117,7 +138,10 @@ class Runner:
 
     def spare(self, tx: Transaction, plan: Plan, limit: int) -> int:
         """What is left of this process's share of a lane's concurrency."""
-        sharers = 1 + sum(plan.id not in peer.lacks for peer in self._peers)
+        kernels_too = plan.kind == "python" or not self.serves
+        sharers = 1 + sum(
+            plan.id not in peer.lacks for peer in self._peers if kernels_too or peer.server
+        )
         if sharers == 1:
             return limit
         ours = (*self.performer.held.values(), *tx.claimed)
@@ -178,14 +202,14 @@ class Runner:
                 self._announce()
                 self._invite_back()
                 self._recover_claims()
-                self._count_peers()
+                self.count_peers()
             except StorageError:
                 pass  # the writer reports it, and the next round tries again
             except Exception:
                 log.exception("Housekeeping failed")
 
     def _announce(self) -> None:
-        if not (self.active or self.performer.held):
+        if not (self.active or self.performer.held or self.presence.server):
             return
         lacks = {name: (str(o.reason), o.message) for name, o in list(self.lacking.items())}
         state = (self.active, lacks)
@@ -204,28 +228,40 @@ class Runner:
             if lost:
                 self.writer.call(self.presence.recover)
 
-    def _count_peers(self) -> None:
+    def count_peers(self) -> None:
         catalog = self.writer.catalog
-        # A death makes no commit, so busy lanes are reason enough to look.
-        if self.active and (catalog.tick != self._peers_tick or (catalog.busy and self._peers)):
+        # A death makes no commit, so busy lanes or a server are reason enough to look.
+        may_have_died = self._served_elsewhere or (catalog.busy and self._peers)
+        if self.active and (catalog.tick != self._peers_tick or may_have_died):
             with self.reader.snapshot() as tx:
-                peers = [state for state in self.presence.others(tx).values() if state.active]
-                self._peers_tick = tx.tick
-            if peers != self._peers:
-                self._peers = peers
-                self.writer.wake(*list(catalog.busy))
+                self._meet_peers(tx)
+
+    def _meet_peers(self, tx: Transaction) -> None:
+        peers = [state for state in self.presence.others(tx).values() if state.active]
+        self._peers_tick = tx.tick
+        if peers != self._peers:
+            served = not self.presence.server and any(peer.server for peer in peers)
+            handed_back = self._served_elsewhere and not served
+            self._peers, self._served_elsewhere = peers, served
+            self.writer.wake(*(tx.catalog.lanes if handed_back else tx.catalog.busy))
+
+    def wind_down(self) -> None:
+        """Claim nothing more, and end the waits of those who long-poll."""
+        self.active, self.performer.stopping = False, True
+        with self.changed:
+            self.changed.notify_all()
+
+    def drain(self, patience: float) -> None:
+        self.wind_down()
+        with suppress(StorageError):
+            self.writer.call(lambda tx: None)  # a transaction under way may still claim
+        with self.changed:
+            self.changed.wait_for(lambda: not self.performer.held or self.writer.failure, patience)
 
     def close(self, patience: float | None = None) -> None:
         """Give the fires in flight a moment to end, and hand back the rest."""
-        self.active, self.performer.stopping = False, True
         try:
-            with suppress(StorageError):
-                self.writer.call(lambda tx: None)  # a transaction under way may still claim
-            with self.changed:
-                self.changed.wait_for(
-                    lambda: not self.performer.held or self.writer.failure,
-                    patience or CLOSING_SECONDS,
-                )
+            self.drain(patience or CLOSING_SECONDS)
         finally:
             self._closing.set()
             self.performer.give_up()

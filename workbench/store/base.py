@@ -14,6 +14,8 @@ class Store(ABC):
     name: str
     address: str
     """The same for every way of naming this model, and free of passwords."""
+    url: str | None = None
+    """For a database server, as it was given: it may hold a password."""
     one_machine: bool
     """Whether every process that opens it can see the others' file locks."""
     lock_folder: Path

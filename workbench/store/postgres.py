@@ -191,7 +191,7 @@ class PostgresStore(Store):
                 "special characters percent-encoded."
             ) from None
         self._options: dict[str, Any] = _DEFAULTS | given
-        self.name, self.schema = name, f"wb_{name}"
+        self.name, self.schema, self.url = name, f"wb_{name}", url
         user, host, port, database = (given.get(k, "") for k in ("user", "host", "port", "dbname"))
         self.address = f"postgresql://{user}@{host}:{port or 5432}/{database} ({name})"
         self.lock_folder = home() / "locks" / sha256(self.schema.encode()).hexdigest()[:16]
