@@ -31,7 +31,7 @@ USAGE_COLUMNS = [
 
 _wrote_there = select(versions.c.event).where(versions.c.place == bindparam("place"))
 _lane_version = cast(events.c.version, Text).concat(" ").concat(events.c.lane)
-_FILTERS: dict[str, ColumnElement[bool]] = {
+FILTERS: dict[str, ColumnElement[bool]] = {
     "after": events.c.id > bindparam("after"),
     "lane": events.c.lane == bindparam("lane"),
     "place": or_(events.c.place == bindparam("place"), events.c.id.in_(_wrote_there)),
@@ -45,11 +45,11 @@ _FILTERS: dict[str, ColumnElement[bool]] = {
 
 @cache
 def _events_where(*filters: str) -> "Select[*Row]":
-    conditions = (_FILTERS[name] for name in filters)
+    conditions = (FILTERS[name] for name in filters)
     return select(*EVENT_COLUMNS).where(*conditions).order_by(events.c.id).limit(bindparam("limit"))
 
 
-def _visible(call: Call) -> dict[str, list[str]]:
+def visibility(call: Call) -> dict[str, list[str]]:
     """The filters that keep a principal to its places, and to the lane versions within them."""
     tx, principal = call.tx, call.principal
     if principal.reads is None:
@@ -63,7 +63,7 @@ def _visible(call: Call) -> dict[str, list[str]]:
     return {"places": ["", *principal.reads], "lanes": ["0 ", *lanes]}
 
 
-def _require_known(call: Call, lane: str | None, place: str | None) -> None:
+def require_known(call: Call, lane: str | None, place: str | None) -> None:
     """A misspelt filter must not pass for an empty history. Removed ones keep theirs."""
     catalog, principal = call.tx.catalog, call.principal
     if lane is not None:
@@ -95,8 +95,8 @@ def read_events(
     wanted = {"lane": lane, "place": place, "since": since, "until": until, "types": types}
     given: dict[str, Any] = {"after": after}
     given |= {name: value for name, value in wanted.items() if value is not None}
-    _require_known(call, lane, place)
-    given |= _visible(call)
+    require_known(call, lane, place)
+    given |= visibility(call)
     columns = call.tx.session.columns(_events_where(*given), limit=limit, **given)
     ids = columns["id"]
     more = len(ids) == limit and ids[-1] < call.tx.last_event

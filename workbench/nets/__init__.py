@@ -1,6 +1,7 @@
 """The verbs for places, lanes and whole models. Importing this registers them."""
 
 from workbench.nets import (
+    building,
     control,
     drawing,
     hand,
@@ -9,11 +10,13 @@ from workbench.nets import (
     preview,
     redo,
     settle,
+    status,
     webhooks,
     work,
 )
 
 __all__ = [
+    "building",
     "control",
     "drawing",
     "hand",
@@ -22,6 +25,7 @@ __all__ = [
     "preview",
     "redo",
     "settle",
+    "status",
     "webhooks",
     "work",
 ]

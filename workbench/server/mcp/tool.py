@@ -1,0 +1,132 @@
+"""An operation, as an LLM is offered it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from mcp.types import ToolAnnotations
+
+from workbench.core.values import iso
+from workbench.operations import Operation, Principal, find_operation
+from workbench.server.mcp.schemas import GLOSSARY, Json, schema_of
+
+IDEMPOTENCY_KEY = "idempotency_key"
+ORIGIN = "origin"
+
+_PATHS = {"path", "file"}
+_REVEALS_SECRETS = {"webhook.secret"}
+_TIMES = {"at", "started", "created", "updated", "next", "last", "last_seen", "expires"}
+_KEY_SCHEMA = {
+    "type": "string",
+    "description": "Repeating a call with the same key changes nothing.",
+}
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    runs: str
+    """The operation's name."""
+    description: str | None = None
+    """In place of the operation's own."""
+    fields: Mapping[str, str | Json] = field(default_factory=dict)
+    """For an argument, its description, or keywords to lay over its schema, `default` included."""
+    fixed: Json = field(default_factory=dict)
+    """Arguments that the caller is not offered, and their values."""
+    shape: Callable[[Any], Any] | None = None
+    """Rewrites the operation's result."""
+    effect: Literal["adds", "sets", "any"] = "any"
+    """If it writes: it only adds; it sets a state that can be set back; or it may do anything."""
+
+    @property
+    def operation(self) -> Operation:
+        return find_operation(self.runs)
+
+    @property
+    def reads_only(self) -> bool:
+        return self.operation.right == "read" or self.operation.mode == "read"
+
+    @property
+    def suits_agents(self) -> bool:
+        """No secret may reach a prompt, and a path would name a file on the server."""
+        arguments = self.operation.arguments.model_fields
+        needs_path = any(arguments[name].is_required() for name in _PATHS & arguments.keys())
+        reveals = self.operation.right == "execute" or self.runs in _REVEALS_SECRETS
+        return not (reveals or needs_path)
+
+    def allows(self, principal: Principal) -> bool:
+        if self.operation.right is None:
+            return bool(set(principal.rights) - {"read", "execute"})
+        return self.operation.right in principal.rights
+
+    @property
+    def annotations(self) -> ToolAnnotations:
+        unbounded = not self.reads_only and self.effect == "any"
+        return ToolAnnotations(
+            read_only_hint=self.reads_only,
+            destructive_hint=unbounded,
+            idempotent_hint=self.reads_only or self.effect == "sets",
+            open_world_hint=not self.reads_only,
+        )
+
+    @cached_property
+    def schema(self) -> Json:
+        whole, properties = schema_of(self.operation.arguments), {}
+        for name, schema in whole["properties"].items():
+            if name not in (ORIGIN, *_PATHS, *self.fixed):
+                given = self.fields.get(name, {})
+                known = {"description": GLOSSARY[name]} if name in GLOSSARY else {}
+                own = {"description": given} if isinstance(given, str) else given
+                properties[name] = known | schema | own
+        if self.operation.mode == "write" and self.effect != "sets":
+            properties[IDEMPOTENCY_KEY] = _KEY_SCHEMA
+        return {
+            "type": "object",
+            "properties": properties,
+            "required": [name for name in whole.get("required", ()) if name in properties],
+            "additionalProperties": False,
+        }
+
+    def arguments(self, given: Json, caller: str) -> Json:
+        """The operation's arguments, from those that the caller was offered."""
+        arguments = dict(given)
+        for name, own in self.fields.items():
+            if isinstance(own, dict) and "default" in own:
+                arguments.setdefault(name, own["default"])
+            if isinstance(own, dict) and "maximum" in own and type(given.get(name)) in (int, float):
+                arguments[name] = min(given[name], own["maximum"])
+        if self.runs == "batch" and isinstance(given.get("calls"), list):
+            arguments["calls"] = [_step(step, caller) for step in given["calls"]]
+        return _from(caller, self.operation, arguments | self.fixed)
+
+    def reply(self, result: Any) -> Json:
+        if isinstance(result, list):
+            result = [_with_iso_times(row) for row in result]
+        if self.shape:
+            result = self.shape(result)
+        if result is None:
+            return {"ok": True}
+        if isinstance(result, dict):
+            return result
+        return {"rows" if isinstance(result, list) else "result": result}
+
+
+def _from(caller: str, operation: Operation, arguments: Json) -> Json:
+    """Left to its default, a deploy's origin would be the server, which all callers share."""
+    return arguments | {ORIGIN: caller} if ORIGIN in operation.arguments.model_fields else arguments
+
+
+def _step(step: Any, caller: str) -> Any:
+    match step:
+        case [str(name), dict(arguments)]:
+            return [name, _from(caller, find_operation(name), arguments)]
+    return step
+
+
+def _with_iso_times(row: Any) -> Any:
+    """A row's own columns only: what lies deeper is the user's data."""
+    if not isinstance(row, dict):
+        return row
+    times = (name for name in row if name in _TIMES or name.endswith("_at"))
+    return row | {name: iso(row[name]) for name in times if type(row[name]) is float}
