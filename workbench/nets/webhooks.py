@@ -15,7 +15,7 @@ from workbench.core.values import Data
 from workbench.engine import tokens
 from workbench.engine.transaction import Transaction, key_of
 from workbench.errors import Invalid, NotFound, Refused, suggest
-from workbench.operations import WritablePlace, find_operation, operation
+from workbench.operations import Context, Principal, WritablePlace, find_operation, operation
 from workbench.runner import Call, Runner
 
 WEBHOOKS = "webhooks"
@@ -132,12 +132,16 @@ def remove(call: Call, hook: str) -> None:
     call.runner.writer.call(forget)
 
 
-def deliver(call: Call, hook: str, definition: Data, delivery: Delivery) -> dict[str, int]:
+def deliver(
+    tx: Transaction, runner: Runner, hook: str, definition: Data, delivery: Delivery
+) -> dict[str, int]:
     """Put what is new in an authentic delivery. Its keys commit with its tokens.
 
     This is no operation, as a client that could call it could make a real delivery a repeat.
     """
-    tx, items = call.tx, delivery.items
+    place, items, put = definition["place"], delivery.items, find_operation("place.put")
+    call = Context(Principal(ACTOR + hook, ["write"], [place]).within(tx), runner, tx)
+    put.authorize(call, put.check(call.principal, {"place": place, "items": []}))
     seen_signed = delivery.signed_id and _is_repeat(tx, hook, "signed", delivery.signed_id)
     # Whoever replays a signed body can choose its other headers, so those are then not recorded.
     if seen_signed or (delivery.stated_id and _is_repeat(tx, hook, "stated", delivery.stated_id)):
@@ -145,11 +149,8 @@ def deliver(call: Call, hook: str, definition: Data, delivery: Delivery) -> dict
     elif definition["key"] or definition["signature"] == "stripe":
         items = _unseen(tx, hook, definition["key"], items)
     if items:
-        tokens.add_place(tx, definition["place"], call.actor)
-    put, arguments = find_operation("place.put"), {"place": definition["place"], "items": items}
-    put.authorize(call, arguments)
-    if items:
-        put.run(call, arguments)
+        tokens.add_place(tx, place, call.actor)
+        put.run(call, {"place": place, "items": items})
     return {"added": len(items), "skipped": len(delivery.items) - len(items)}
 
 

@@ -34,6 +34,12 @@ log = logging.getLogger("workbench")
 _wanted_events = statements.events_after.where(
     schema.events.c.id <= bindparam("until"), Among(schema.events.c.type, "types")
 )
+_last_before = (
+    select(schema.events.c.id)
+    .where(schema.events.c.at < bindparam("since"))
+    .order_by(schema.events.c.id.desc())
+    .limit(bindparam("limit"))
+)
 _origins = select(*schema.versions.c["seq", "token", "event", "correlation"]).where(
     Among(schema.versions.c.seq, "seqs")
 )
@@ -77,7 +83,10 @@ class _Follower(threading.Thread):
         self._cursors: dict[str, int] = {}
         self._ticks: dict[str, int] = {}
         self._ending, self._deadline = threading.Event(), float("inf")
-        self._round()
+        self._began = time.monotonic()
+        for name, connection in gateway.models.items():
+            with connection.runner.reader.snapshot() as tx:
+                self._cursors[name] = tx.last_event
 
     def run(self) -> None:
         while time.monotonic() < self._deadline:
@@ -108,7 +117,7 @@ class _Follower(threading.Thread):
         if self._ticks.get(name) == runner.writer.catalog.tick:
             return False
         with runner.reader.snapshot() as tx:
-            after = self._cursors.setdefault(name, tx.last_event)
+            after = self._cursors[name] if name in self._cursors else self._start(tx)
             until = min(after + SCAN, tx.last_event)
             rows = tx.session.rows(
                 _wanted_events, after=after, until=until, types=self._types, limit=PAGE
@@ -121,6 +130,11 @@ class _Follower(threading.Thread):
         if page:
             self._handle(name, page)
         return behind
+
+    def _start(self, tx: Transaction) -> int:
+        """For a model that opens later, whose lanes may fire before this thread sees it."""
+        since = tx.now - (time.monotonic() - self._began)
+        return max(tx.session.column(_last_before, since=since, limit=1), default=0)
 
 
 def _explain(tx: Transaction, found: list[Event]) -> list[Activity]:

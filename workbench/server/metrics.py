@@ -4,9 +4,9 @@ import logging
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator, Mapping
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
@@ -37,6 +37,7 @@ FAMILIES = {
 }
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0)
 _DOORS = ("api", "hooks", "mcp", "health", "metrics")
+_MODEL_ROUTES = ("events", "feed", "backup")
 
 Sample = tuple[str, dict[str, str], float]
 
@@ -60,14 +61,14 @@ class _Requests:
         self._counts[series][bisect_left(BUCKETS, seconds)] += 1
         self._seconds[series] += seconds
 
-    def family(self, models: Iterable[str]) -> Metric:
+    def family(self, models: Container[str]) -> Metric:
         help = "Time until this server began to answer."
         family = HistogramMetricFamily(
             "workbench_http_request_seconds", help, labels=_Series._fields
         )
-        bounds, shown = [*map(str, BUCKETS), "+Inf"], {"", *models}
+        bounds = [*map(str, BUCKETS), "+Inf"]
         for series, counts in self._counts.items():
-            if series.model in shown:
+            if series.model in models:
                 buckets = list(zip(bounds, accumulate(counts), strict=True))
                 family.add_metric(series, buckets, self._seconds[series])
         return family
@@ -84,7 +85,8 @@ class Measured:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         began = time.perf_counter()
 
         async def timed(message: Message) -> None:
@@ -104,7 +106,9 @@ class Measured:
         """Only names that the server knows become labels, so no caller can add series at will."""
         match path.split("/")[1:]:
             case ["api", "models", model, name] if model in self._gateway.models:
-                return model, name if name in OPERATIONS or name == "events" else "api"
+                return model, name if name in OPERATIONS or name in _MODEL_ROUTES else "api"
+            case ["api", "models", model, "places", *_] if model in self._gateway.models:
+                return model, "tokens"
             case ["hooks", model, _] if model in self._gateway.models:
                 return model, "hooks"
             case [door, *_] if door in _DOORS:
@@ -128,13 +132,16 @@ def router(gateway: "Gateway") -> APIRouter:
         client = request.state.client
         client.principal.require("read", "/metrics")
         models = {name: gateway.connect(client, name) for name in gateway.names(client)}
-        text = await run_in_threadpool(_scrape, models, _requests.family(models))
+        # Requests that named no model are the whole server's, as a model's are all its places'.
+        traffic = {*models, ""} if client.models is None else {*models}
+        requests = _requests.family(traffic if client.places is None else ())
+        text = await run_in_threadpool(_scrape, models, requests)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return routes
 
 
-def _scrape(models: dict[str, Any], requests: Metric) -> bytes:
+def _scrape(models: Mapping[str, Connection], requests: Metric) -> bytes:
     families = {name: Metric(name, help, kind) for name, (kind, help) in FAMILIES.items()}
     for model, connection in models.items():
         for name, labels, value in _samples(connection):

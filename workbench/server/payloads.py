@@ -4,7 +4,7 @@ import json
 import zlib
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import suppress
 from email.message import Message
 from typing import Any
@@ -98,7 +98,7 @@ def _pairs(text: str, charset: str | None) -> list[tuple[str, str]]:
 
 
 async def _multipart(headers: Headers, body: bytes) -> Any:
-    async def stream() -> AsyncIterator[bytes]:
+    async def stream() -> AsyncGenerator[bytes, None]:
         yield body
 
     parser = MultiPartParser(headers, stream(), max_fields=MAX_ITEMS, max_part_size=len(body))

@@ -7,6 +7,7 @@ from typing import Any
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, Status, StatusCode, TraceFlags
 
@@ -39,7 +40,8 @@ class Spans:
     def _spans(self, model: str, fires: list[Activity]) -> Iterator[ReadableSpan]:
         for event, kind, own, causes in fires:
             assert own
-            if not self._sampler.should_sample(None, own.trace, event.lane).decision.is_sampled():
+            sampling = self._sampler.should_sample(None, own.trace, event.lane)
+            if sampling.decision is not Decision.RECORD_AND_SAMPLE:
                 continue
             parent = next((cause for cause in causes if cause.trace == own.trace), None)
             failed = event.type != events.FIRE_SUCCEEDED

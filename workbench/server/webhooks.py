@@ -5,17 +5,16 @@ import logging
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fastapi import APIRouter, Request
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 
 from workbench.core.values import Data
-from workbench.errors import Invalid
+from workbench.errors import Invalid, WorkbenchError
 from workbench.nets import webhooks
-from workbench.operations import Context, Principal
 from workbench.runner import Runner
 from workbench.server import payloads, signatures
+from workbench.server.replies import refusal, reply
 from workbench.server.signatures import Unproven
 from workbench.vault import scrub
 
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
     from workbench.server.gateway import Gateway
 
 DELIVERY_ID_HEADER = "Idempotency-Key"
+# Some senders give the login in their URL only after this.
+_CHALLENGE = {"www-authenticate": 'Basic realm="webhook"'}
 
 log = logging.getLogger("workbench.webhooks")
 
@@ -37,19 +38,19 @@ class _Admitted(NamedTuple):
 def router(gateway: "Gateway") -> APIRouter:
     routes = APIRouter(tags=["webhooks"])
 
-    @routes.post("/hooks/{model}/{hook}", openapi_extra={"security": []})
-    async def deliver(model: str, hook: str, request: Request) -> JSONResponse:
+    @routes.post("/hooks/{model}/{hook}")
+    async def deliver(model: str, hook: str, request: Request) -> Response:
         """Put tokens through a webhook. The answer comes after the commit."""
         headers, body = request.headers, await request.body()
         about = {"model": model[:80], "hook": hook[:80]}
         try:
             admitted = await run_in_threadpool(_admit, gateway, model, hook, headers, body)
-            return JSONResponse(await _put(hook, admitted, headers, body))
+            return reply(await _put(hook, admitted, headers, body))
         except Unproven as why:
             log.warning("A delivery was refused: %s", why, extra=about)
             message = "There is no such webhook, or the secret or signature is wrong or stale."
-            return JSONResponse({"error": "Refused", "message": message, "facts": {}}, 401)
-        except Invalid as error:
+            return refusal(401, message, _CHALLENGE)
+        except WorkbenchError as error:
             log.warning("A delivery was refused: %s", error, extra=about)
             raise
 
@@ -83,8 +84,7 @@ async def _put(hook: str, admitted: _Admitted, headers: Headers, body: bytes) ->
         items = [item | kept for item in items]
     # Some senders repeat their secret in the body.
     delivery = webhooks.Delivery(scrub(items, [secret]), signed_id, stated_id)
-    sender = Principal(webhooks.ACTOR + hook, ["write"], [definition["place"]])
     committed = runner.writer.submit(
-        lambda tx: webhooks.deliver(Context(sender, runner, tx), hook, definition, delivery)
+        lambda tx: webhooks.deliver(tx, runner, hook, definition, delivery)
     )
     return await asyncio.wrap_future(committed)
