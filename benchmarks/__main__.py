@@ -6,7 +6,7 @@ import platform
 import sqlite3
 import tempfile
 
-from benchmarks import against_peers, shapes, size, waiting
+from benchmarks import against_peers, commands, gateway, mcp_queries, shapes, size, waiting
 
 SECTIONS = {
     "sqlite": against_peers.on_sqlite,
@@ -17,6 +17,9 @@ SECTIONS = {
     "waking": waiting.responsiveness,
     "llms": waiting.llms,
     "runners": waiting.runners,
+    "rest": gateway.run,
+    "mcp": mcp_queries.run,
+    "commands": commands.run,
 }
 
 parser = argparse.ArgumentParser(prog="make bench", description=__doc__)

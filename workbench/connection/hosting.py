@@ -1,0 +1,166 @@
+"""Runs a notebook's functions for a model that a server holds."""
+
+import atexit
+import logging
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, cast
+from uuid import uuid4
+
+from workbench.connection.protocol import Connection
+from workbench.core.inscription import Inscription
+from workbench.core.outcome import Fault, Outage, Result
+from workbench.core.tokens import Binding, Token
+from workbench.core.values import encode
+from workbench.errors import StorageError, WorkbenchError
+from workbench.kinds.protocol import Fire
+from workbench.kinds.python import NotebookFunction, PythonAction, function_key
+from workbench.runner.runner import CLOSING_SECONDS
+from workbench.runner.threads import Loop, Pool
+
+SLOTS = 256
+RETRY_SECONDS = 0.5
+
+log = logging.getLogger("workbench")
+Json = dict[str, Any]
+
+
+class FunctionHost:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._worker = connection, uuid4().hex
+        self._functions: dict[Any, NotebookFunction] = {}
+        self._actions: dict[Any, PythonAction] = {}
+        self._changed = threading.Condition()
+        self._serial = 0
+        self._offered: list[Json] = []
+        self._holding: set[int] = set()
+        self._closing = False
+        self._pool, self._loop = Pool(), Loop()
+        atexit.register(self.close)
+
+    def hold(self, inscription: Inscription, function: NotebookFunction) -> None:
+        key = function_key(inscription.id, function.source)
+        self._actions[key] = PythonAction(inscription)
+        self._functions[key] = function
+
+    def _offers(self) -> list[Json]:
+        held = list(self._functions.items())
+        return [{"lane": k[1], "source": k[2]} for k, f in held if f.undefined_name() is None]
+
+    def look_again(self) -> None:
+        """Tell the server at once if this kernel can now run more, so that settle() waits."""
+        if self._offers() != self._offered and not self._closing:
+            serial = self._poll(None, seconds=0)
+            self._pool.run(partial(self._keep_polling, serial))
+
+    def _keep_polling(self, serial: int | None) -> None:
+        while serial is not None:
+            serial = self._poll(serial, seconds=3)
+
+    def _poll(self, after: int | None, seconds: float) -> int | None:
+        """Gives its serial; or None if a later poll has begun, and has given back its fires."""
+        with self._changed:
+            if after not in (None, self._serial):
+                return None
+            serial = self._serial = self._serial + 1
+            self._offered = [] if self._closing else self._offers()
+            asked = {"serial": serial, "offers": self._offered, "holding": list(self._holding)}
+        try:
+            fires = self._call("poll", slots=SLOTS, seconds=seconds, **asked)["fires"]
+        except WorkbenchError as error:
+            if self._connection.closed:
+                return None
+            if not isinstance(error, StorageError):
+                log.warning("This kernel's functions are not running: %s", error)
+                return None
+            time.sleep(RETRY_SECONDS)
+            return serial
+        with self._changed:
+            if serial != self._serial:
+                return None
+            self._holding.update(fire["attempt"] for fire in fires)
+        for fire in fires:
+            self._pool.run(partial(self._perform, fire))
+        return serial
+
+    def _call(self, verb: str, **arguments: Any) -> Any:
+        return self._connection.call(f"work.{verb}", {"worker": self._worker, **arguments})
+
+    def _perform(self, fire: Json) -> None:
+        key, attempt = function_key(fire["lane"], fire["source"]), fire["attempt"]
+        action, function, binding = self._actions[key], self._functions[key], _binding(fire)
+        overdue = None
+        if limit := fire["timeout"]:
+            message = f"The action took longer than its {limit:g} s. Raise 'timeoutMs' if it may."
+            late = Fault("timeout", message, passing=True)
+            overdue = threading.Timer(limit, self._end, (attempt, late))
+            overdue.daemon = True
+            overdue.start()
+        try:
+            if function.is_async:
+                here = SimpleNamespace(
+                    binding=binding, resources=SimpleNamespace(local={key: function})
+                )
+                outcome: Any = self._loop.spawn(action.perform(cast(Fire, here))).result()
+            else:
+                outcome = action.call(function, binding)
+        except (Fault, Outage) as setback:
+            outcome = setback
+        except BaseException:
+            outcome = Fault("cancelled", "The action was cancelled from within.", passing=True)
+        if overdue:
+            overdue.cancel()
+        self._end(attempt, outcome)
+
+    def _end(self, attempt: int, outcome: Result | Fault | Outage) -> None:
+        while attempt in self._holding:
+            try:
+                self._report(attempt, outcome)
+            except StorageError:
+                time.sleep(RETRY_SECONDS)  # the server may be restarting
+                continue
+            except WorkbenchError as error:
+                if isinstance(outcome, Result) and "attempt" not in error.facts:
+                    outcome = Fault("bad_result", f"The server did not take the result. {error}")
+                    continue
+            with self._changed:
+                self._holding.discard(attempt)
+                self._changed.notify_all()
+
+    def _report(self, attempt: int, outcome: Result | Fault | Outage) -> None:
+        report = partial(self._call, attempt=attempt)
+        if isinstance(outcome, Result):
+            report("complete", result=outcome.value, each=outcome.each)
+        elif isinstance(outcome, Outage):
+            report("outage", reason=outcome.reason, message=outcome.message)
+        else:
+            about = {"code": outcome.code, "passing": outcome.passing, "facts": outcome.facts}
+            report("fail", error=outcome.message, **about)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._closing = True
+        if self._holding:
+            self._poll(None, seconds=0)  # offer nothing more, while those in flight end
+        with self._changed:
+            self._serial += 1
+            self._changed.wait_for(lambda: not self._holding, CLOSING_SECONDS)
+            unfinished, self._holding = list(self._holding), set()
+        with suppress(WorkbenchError):
+            self._call("withdraw", holding=unfinished)
+        self._pool.close()
+        self._loop.close(1)
+
+
+def _binding(fire: Json) -> Binding:
+    def token(view: Json) -> Token:
+        data = view["data"]
+        return Token(0, view["_meta"]["id"], 0, "", 0, 0, "", "", "", "", encode(data), data)
+
+    return {
+        alias: [token(view) for view in bound] if isinstance(bound, list) else token(bound)
+        for alias, bound in fire["inputs"].items()
+    }
