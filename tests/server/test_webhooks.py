@@ -264,6 +264,7 @@ def test_running_the_cell_again_changes_nothing_but_rotating_and_removing_do(sen
     assert (again.url, again.secret, len(m.events())) == (s.url, s.secret, events)
 
     again.rotate()
+    assert list(m.events().type[events:]) == ["webhook.secret"]
     assert s.send({}).status_code == 401
     s.secret = m.webhook(s.name).secret
     assert s.send({}).is_success

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from pydantic import Field
 
+from workbench.core import events
 from workbench.core.inscription import Id
 from workbench.core.values import Data
 from workbench.engine import tokens
@@ -69,9 +70,10 @@ def add(
     for header in (headers or {}).values():
         if header.lower() in (*_HOLD_CREDENTIALS, (secret_header or "").lower()):
             raise Invalid(f"The header {header!r} holds a secret, so no token may keep it.")
-    wanted = secret_of(call.runner, hook) if secret is None else _checked(secret, signature)
+    known = secret_of(call.runner, hook)
+    wanted = known if secret is None else secret
     if wanted is not None:
-        _checked(wanted, signature)
+        wanted = _checked(wanted, signature)
     definition = {
         "place": place,
         "signature": signature,
@@ -88,8 +90,8 @@ def add(
         tx.change_setting(WEBHOOKS, hooks_of(tx) | {hook: definition}, call.actor)
 
     call.runner.writer.call(define)
-    if wanted is None or wanted != secret_of(call.runner, hook):
-        _keep_secret(call.runner, hook, wanted)
+    if wanted is None or wanted != known:
+        _keep_secret(call, hook, place, wanted)
     return _row(call.runner, hook, definition)
 
 
@@ -114,8 +116,9 @@ def reveal(call: Call, hook: str) -> str:
 @operation("webhook.rotate", "admin", "own")
 def rotate(call: Call, hook: str, secret: str | None = None) -> None:
     """Replace a webhook's secret, by default with a random one. The old one stops at once."""
-    signature = _require(call, hook)["signature"]
-    _keep_secret(call.runner, hook, None if secret is None else _checked(secret, signature))
+    definition = _require(call, hook)
+    given = None if secret is None else _checked(secret, definition["signature"])
+    _keep_secret(call, hook, definition["place"], given)
 
 
 @operation("webhook.remove", "admin", "own")
@@ -199,9 +202,12 @@ def _secrets(runner: Runner) -> Mapping[str, str]:
     return runner.resources.vault.get(runner.resources.vault_name, OWNER)
 
 
-def _keep_secret(runner: Runner, hook: str, given: str | None) -> None:
+def _keep_secret(call: Call, hook: str, place: str, given: str | None) -> None:
     # Hexadecimal digits are also base64, and need no escaping in a URL, so it suits every sender.
-    _store(runner, hook, made=None if given else SECRET_PREFIX + token_hex(24), given=given)
+    _store(call.runner, hook, made=None if given else SECRET_PREFIX + token_hex(24), given=given)
+    call.runner.writer.call(
+        lambda tx: tx.record(events.WEBHOOK_SECRET, call.actor, place=place, detail={"hook": hook})
+    )
 
 
 def _store(runner: Runner, hook: str, *, made: str | None, given: str | None) -> None:
