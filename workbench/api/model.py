@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from workbench.api import frames, functions
+from workbench.api.analysis import Analysis
+from workbench.api.crystal import Crystals
 from workbench.api.executors import Executors
 from workbench.api.feedback import Bar, warn
 from workbench.api.frames import When
 from workbench.api.lane import Lane
 from workbench.api.net import Drawing, Net
+from workbench.api.past import Past
 from workbench.api.place import Place, Token
 from workbench.api.reports import Settled
 from workbench.api.serving import Served, hand_over
-from workbench.nets.short_form import inscription_of
 from workbench.api.tools import Tools
 from workbench.api.webhooks import Webhooks
 from workbench.assembly import Opened
@@ -24,6 +26,7 @@ from workbench.connection.protocol import Connection
 from workbench.errors import Invalid, NotFound, Refused, Timeout
 from workbench.llm import MockLLM
 from workbench.llm.choice import slot
+from workbench.nets.short_form import inscription_of
 from workbench.operations import Principal, owner
 
 if TYPE_CHECKING:
@@ -62,7 +65,7 @@ def open(
     return Model(LocalConnection(Opened(target, name, run), owner()))
 
 
-class Model(Drawing, Executors, Tools, Webhooks):
+class Model(Drawing, Analysis, Crystals, Past, Executors, Tools, Webhooks):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, None)
         self.name = connection.name
@@ -105,7 +108,7 @@ class Model(Drawing, Executors, Tools, Webhooks):
         """Deploy a lane from keywords; or, with no id, decorate a function to run as one.
 
         reads, watches: a place, (place, query), or a dict of aliases. `watches` does not consume.
-        map, llm, http, link, function: the action. With none, tokens pass through.
+        map, llm, http, command, tool, link, function: the action. With none, tokens pass through.
         writes, routes, errors: where results go: always, by condition, or on a final failure.
         where, batch, capacity, retain, unique, fan_out, schedule, timezone, executor, and any
         field of an inscription, such as concurrency, priority, retry or timeout_ms.

@@ -216,7 +216,8 @@ class Pump:
         if any(r.id in self.later and r.wiring.priority > lane.wiring.priority for r in rivals):
             self.later.add(lane.id)
             return
-        binder = Binder.of(tx, lane, plan, expect=min([room, *plan.capacities.values()]))
+        free = (most - tx.places[place].count for place, most in plan.capacities.items())
+        binder = Binder.of(tx, lane, plan, expect=max(min([room, *free]), 1))
         if rivals:
             room = 1
         recorder = Recorder(tx, lane, plan, leased=False)

@@ -1,0 +1,7 @@
+"""Checking and exploring a net."""
+
+from workbench.api.handle import Handle
+
+
+class Analysis(Handle):
+    pass
