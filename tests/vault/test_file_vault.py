@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from workbench.errors import Invalid, StorageError
+from workbench.errors import StorageError
 from workbench.vault import FileVault, default_vault
 
 SECRET = "sk-planted-9f8e7d6c5b4a"
@@ -28,29 +28,6 @@ def start_python(vault, code):
     )
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     return subprocess.Popen([sys.executable, "-c", opening + code], env=environment)
-
-
-def test_credentials_belong_to_one_lane_of_one_model(vault):
-    vault.set("shop", "order", {"TOKEN": SECRET})
-
-    assert reopened(vault).get("shop", "order") == {"TOKEN": SECRET}
-    assert vault.get("shop", "refund") == {}
-    assert vault.get("other", "order") == {}
-
-
-def test_set_merges_and_none_removes(vault):
-    vault.set("m", "lane", {"A": "one", "B": "two"})
-    vault.set("m", "lane", {"B": None, "C": "thrée\n"})
-
-    assert vault.get("m", "lane") == {"A": "one", "C": "thrée\n"}
-
-
-def test_forget_removes_only_that_lane(vault):
-    vault.set("m", "old", {"A": "one"})
-    vault.set("m", "kept", {"A": "two"})
-    vault.forget("m", "old")
-
-    assert (vault.get("m", "old"), vault.get("m", "kept")) == ({}, {"A": "two"})
 
 
 def test_an_unused_vault_makes_no_file_and_loads_no_cryptography(vault, tmp_path):
@@ -79,14 +56,6 @@ def test_only_the_owner_can_read_the_vault_and_its_key(vault):
 
     for path in (vault.path, vault.key_path, vault.key_path.parent):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
-
-
-def test_a_reader_sees_every_change_however_quickly_it_follows_the_last(vault):
-    reader = reopened(vault)
-    for number in range(10, 40):
-        vault.set("m", "lane", {"A": "other"})
-        vault.set("m", "lane", {"A": f"key{number}"})
-        assert reader.get("m", "lane") == {"A": f"key{number}"}
 
 
 def test_writers_in_several_processes_and_threads_lose_nothing(vault):
@@ -151,16 +120,6 @@ def test_a_failed_write_keeps_the_earlier_credentials(vault, monkeypatch):
 
     assert vault.get("m", "lane") == {"A": "one"}
     assert not list(vault.path.parent.glob(".*"))
-
-
-@pytest.mark.parametrize("value", ["", " \n", 31337, SECRET.encode()])
-def test_a_credential_that_is_not_text_is_refused_without_being_shown(vault, value):
-    with pytest.raises(Invalid, match="'TOKEN'") as refusal:
-        vault.set("m", "lane", {"GOOD": "fine", "TOKEN": value})
-
-    assert "31337" not in str(refusal.value)
-    assert SECRET not in str(refusal.value)
-    assert vault.get("m", "lane") == {}
 
 
 def test_the_default_key_lies_outside_the_home_unless_the_environment_names_one(

@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
@@ -12,9 +11,10 @@ from typing import Any
 
 from workbench import api
 from workbench.api.feedback import warn
-from workbench.api.reports import Loaded, Settled
+from workbench.api.reports import Settled
 from workbench.cli.models import store_of
-from workbench.cli.transfers import check_exports, check_places, read_loads, transfers
+from workbench.cli.output import say
+from workbench.cli.transfers import check_exports, check_places, read_loads, report_load, transfers
 from workbench.core.plan import PURE_KINDS
 from workbench.errors import Invalid, Refused, Timeout, WorkbenchError, WorkbenchWarning, counted
 from workbench.formats import read_net
@@ -72,7 +72,7 @@ class Job:
             # Closing lets the fires in flight end, so the exports have their answers too.
             with api.open(target, name=name) as model:
                 settled = _settle(model, timeout)
-            print(repr(settled))
+            say(repr(settled))
             _refuse_unfinished(settled, kept)
         finally:
             with api.open(target, name=name, run=False) as model:
@@ -98,10 +98,7 @@ class Job:
                     "than the file's. To go back, call its rollback()."
                 )
         for (arguments, notes), result in zip(self._files, results[len(steps) :], strict=True):
-            loaded = Loaded(arguments["place"], arguments["file"], notes=notes, **result)
-            print(repr(loaded).replace("Pass again=True", "Pass --option again=true"))
-            for note in () if loaded.repeat else notes:
-                warn(note)
+            say(report_load(arguments, notes, result, "--option again=true"))
         self._files.clear()
         call("model.try_again")
         for lane in call("model.readiness"):
@@ -121,10 +118,9 @@ class Job:
         for place, path in self._exports:
             try:
                 count = model[place].export(path)
-                print(f"Exported {counted(count, 'token')} from {place!r} to {path}.")
+                say(f"Exported {counted(count, 'token')} from {place!r} to {path}.")
             except WorkbenchError as error:
                 problems.append(str(error))
-        sys.stdout.flush()
         if problems:
             raise Refused(" ".join(problems))
 
@@ -134,7 +130,7 @@ def _settle(model: api.Model, timeout: float | None) -> Settled:
         with warnings.catch_warnings(action="ignore", category=WorkbenchWarning):
             return model.settle(timeout)
     except Timeout as error:
-        print(repr(Settled(error.facts["lanes"])))
+        say(repr(Settled(error.facts["lanes"])))
         raise Timeout(f"The work was not done after {timeout:g} s. Raise --timeout.") from None
 
 

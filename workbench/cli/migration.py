@@ -5,8 +5,10 @@ from contextlib import suppress
 
 from workbench import api
 from workbench.api.feedback import Bar
+from workbench.connection.local import LocalConnection
 from workbench.errors import Refused, StorageError, Timeout
 from workbench.history.moving import seal, unseal
+from workbench.operations import owner
 from workbench.runner import Runner
 from workbench.store.base import Store
 from workbench.store.copying import copy_model, empty_model
@@ -15,7 +17,7 @@ LOOK_AGAIN_SECONDS = 0.05
 
 
 def move(model: api.Model, target: str, destination: Store, wait: float) -> None:
-    runner, actor = model.connection.runner, model.connection.principal.name
+    runner, actor = _runner_of(model), owner().name
     if destination.address == runner.store.address:
         raise Refused("The source and the target are the same model. Choose another target.")
     sealed = False
@@ -38,7 +40,12 @@ def move(model: api.Model, target: str, destination: Store, wait: float) -> None
         raise
     # Opening a copy brings its credentials along.
     with api.open(target, name=destination.name, run=False) as moved:
-        moved.connection.runner.writer.call(lambda tx: unseal(tx, actor))
+        _runner_of(moved).writer.call(lambda tx: unseal(tx, actor))
+
+
+def _runner_of(model: api.Model) -> Runner:
+    assert isinstance(model.connection, LocalConnection)
+    return model.connection.runner
 
 
 def _wait_for_fires(runner: Runner, seconds: float) -> None:

@@ -1,4 +1,4 @@
-"""The files that `workbench run` loads and exports, checked before anything runs."""
+"""The files that commands load and export, checked before anything runs."""
 
 import os
 import tempfile
@@ -8,6 +8,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, ConfigDict
 
+from workbench.api.feedback import warn
+from workbench.api.reports import Loaded
 from workbench.core.spec import Spec, parse_spec
 from workbench.errors import Invalid, NotFound, Refused, suggest
 from workbench.files import read_records, write_records
@@ -88,6 +90,16 @@ def read_loads(
         about |= {"place": place, "items": file.records, "file": path.name, "digest": file.digest}
         read.append((about, file.notes))
     return read
+
+
+def report_load(
+    arguments: dict[str, Any], notes: list[str], result: dict[str, Any], again_flag: str
+) -> str:
+    """Warn of what was assumed in reading the file, and say what became of its rows."""
+    loaded = Loaded(arguments["place"], arguments["file"], notes=notes, **result)
+    for note in () if loaded.repeat else notes:
+        warn(note)
+    return repr(loaded).replace("Pass again=True", f"Pass {again_flag}")
 
 
 def _options_by_place(options: Iterable[str], places: set[str]) -> dict[str, dict[str, str]]:

@@ -1,12 +1,8 @@
 """`workbench backup`, `prune` and `migrate`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from workbench.cli.models import existing_model, store_of
-
-Flag = Annotated[bool, Parameter(negative="", show_default=False)]
+from workbench.cli.calling import Flag
+from workbench.cli.models import existing_model, reached, store_of
+from workbench.cli.output import say
 
 
 def backup(model: str, path: str, /, *, name: str | None = None, overwrite: Flag = False) -> None:
@@ -15,16 +11,16 @@ def backup(model: str, path: str, /, *, name: str | None = None, overwrite: Flag
     Parameters
     ----------
     model
-        A name, a path that ends in .db, or a postgresql:// URL.
+        A name, a path that ends in .db, a postgresql:// URL or a server's URL.
     path
         The file to write. It ends in .db.
     name
-        The model's name on PostgreSQL.
+        The model's name on PostgreSQL or a server.
     overwrite
         Replace the file if it exists.
     """
-    with existing_model(model, name) as opened:
-        print(f"Wrote {opened.backup(path, overwrite=overwrite)}.")
+    with reached(model, name) as opened:
+        say(f"Wrote {opened.backup(path, overwrite=overwrite)}.")
 
 
 def prune(model: str, /, before: str, *, name: str | None = None) -> None:
@@ -35,15 +31,15 @@ def prune(model: str, /, before: str, *, name: str | None = None) -> None:
     Parameters
     ----------
     model
-        A name, a path that ends in .db, or a postgresql:// URL.
+        A name, a path that ends in .db, a postgresql:// URL or a server's URL.
     before
         An age such as 30d, or a time in UTC such as 2030-01-31.
     name
-        The model's name on PostgreSQL.
+        The model's name on PostgreSQL or a server.
     """
-    with existing_model(model, name) as opened:
+    with reached(model, name) as opened:
         removed = opened.prune(before)
-    print(f"Removed {removed['events']:,} events and {removed['versions']:,} old token versions.")
+    say(f"Removed {removed['events']:,} events and {removed['versions']:,} old token versions.")
 
 
 def migrate(source: str, target: str, /, *, name: str | None = None, wait: float = 60) -> None:
@@ -67,4 +63,4 @@ def migrate(source: str, target: str, /, *, name: str | None = None, wait: float
     with existing_model(source, name) as model:
         destination = store_of(target, name or model.name)
         move(model, target, destination, wait)
-    print(f"Moved {model.name!r} to {destination.address}. The source is kept, and is read-only.")
+    say(f"Moved {model.name!r} to {destination.address}. The source is kept, and is read-only.")

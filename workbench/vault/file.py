@@ -6,12 +6,11 @@ The file is a header (format, key fingerprint, nonce) and then JSON sealed with 
 import hashlib
 import json
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 from workbench.errors import StorageError
+from workbench.private_files import locked, replace_privately
 from workbench.vault.protocol import NO_SECRETS, Secrets, Vault, Watch, check_values, merged
 
 KEY_FILE_VARIABLE = "WORKBENCH_VAULT_KEY_FILE"
@@ -45,14 +44,14 @@ class FileVault(Vault):
         check_values(secrets)
         if not any(secrets.values()) and not self.get(model, lane):
             return
-        with _locked(self.path):
+        with locked(self.path):
             _, contents = self._load()
             before = contents.pop((model, lane), NO_SECRETS)
             after = merged(before, secrets)
             if after:
                 contents[model, lane] = Secrets(after)
             if after != before:
-                _replace(self.path, _seal(contents, self._key_for_writing()))
+                replace_privately(self.path, _seal(contents, self._key_for_writing()))
 
     def watch(self, model: str) -> Watch:
         return _FileWatch(self, model)
@@ -127,10 +126,10 @@ class FileVault(Vault):
         if key := self._key():
             return key
         # Vaults in several homes share one key, so the vault's own lock does not cover this.
-        with _locked(self.key_path):
+        with locked(self.key_path):
             if not (key := self._key()):
                 key = os.urandom(_KEY_BYTES)
-                _replace(self.key_path, f"{key.hex()}\n".encode())
+                replace_privately(self.key_path, f"{key.hex()}\n".encode())
             return key
 
 
@@ -158,39 +157,3 @@ def _seal(contents: _Contents, key: bytes) -> bytes:
     nonce = os.urandom(_NONCE_BYTES)
     header = _FORMAT + _fingerprint(key) + nonce
     return header + AESGCM(key).encrypt(nonce, json.dumps(rows).encode(), header)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """Be the only writer of `path`."""
-    from filelock import FileLock
-
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(f"{path}.lock", mode=0o600):
-            yield
-    except OSError as error:
-        raise StorageError(
-            f"{path} cannot be written: {error.strerror}. Check the folder's permissions and "
-            "free space, then set the credentials again.",
-            path=str(path),
-        ) from None
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """Swap in a file that only its owner can read. A crash leaves the old one or the new one."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)

@@ -104,7 +104,6 @@ class OpenBaoVault(Vault):
     def check(self) -> str:
         with self._asking():
             self._check_engine()
-            self._read(self.path_of(""))
         return f"OpenBao at {self.url}, under {self.mount}/{self.folder}"
 
     def _lanes(self, model: str) -> dict[str, Secrets]:
@@ -121,7 +120,7 @@ class OpenBaoVault(Vault):
     def _read(self, path: str) -> tuple[dict[str, Any], int]:
         """The entry and its version, which is 0 if it was never written."""
         try:
-            reply = self._entries.read_secret_version(
+            reply: Any = self._entries.read_secret_version(
                 path, mount_point=self.mount, raise_on_deleted_version=True
             )
         except exceptions.InvalidPath as missing:
@@ -157,6 +156,7 @@ class OpenBaoVault(Vault):
 
     def _check_engine(self) -> None:
         """Version 1 would take our writes, with no check-and-set, and store them askew."""
+        self._read(self.path_of(""))  # the next request takes a missing engine for a bad token
         about = self._client.adapter.get(f"/v1/sys/internal/ui/mounts/{self.mount}")["data"]
         if about["type"] != "kv" or (about["options"] or {}).get("version") != "2":
             raise self._no_engine()
@@ -185,7 +185,7 @@ class OpenBaoVault(Vault):
         except (exceptions.Forbidden, exceptions.Unauthorized):
             raise self._failure(
                 "rejected the token. Replace it if it has expired, or check that its policy "
-                f"covers {self.folder}/* under data/, metadata/ and destroy/ of {self.mount}/"
+                f"covers {self.mount}/data/{self.folder}/*, and likewise metadata and destroy"
             ) from None
         except exceptions.VaultDown:
             raise self._failure("is sealed or down. Unseal or start it") from None
