@@ -59,6 +59,13 @@ class Lane:
         self._call("stop")
         return self
 
+    def cancel(self, token: int | None = None) -> int:
+        """End its running commands, or the one for a token's id. Gives how many there were.
+
+        Each fire fails with the cause "cancelled". A started lane goes on with its next token.
+        """
+        return int(self._call("cancel", token=token))
+
     def fire(self) -> Fired:
         """Fire once, even if stopped or between ticks, and wait for the outcome."""
         return Fired(**self._call("fire"))

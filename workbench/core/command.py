@@ -11,6 +11,7 @@ LOCAL = "local"
 """The name by which a lane asks for the executor that starts on demand."""
 LOCAL_PRINCIPAL = "executor:local"
 DEFAULT_SECONDS = 600.0
+MAX_EMITTED_BYTES = 8 * 2**20
 
 
 class Local(Struct, frozen=True, omit_defaults=True):
@@ -39,7 +40,7 @@ class Command(Struct, omit_defaults=True):
 
 
 class Order(Struct, omit_defaults=True):
-    """One attempt at one fire. The commands run in turn, until one fails."""
+    """One attempt at one fire. The commands run in turn."""
 
     attempt: int
     lane: str

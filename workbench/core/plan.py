@@ -8,6 +8,7 @@ from workbench.core.inscription import Inscription, Retry
 from workbench.core.outcome import Result
 from workbench.core.presets import Presets
 from workbench.core.routing import Router, Scope
+from workbench.core.shell import check_command_token
 from workbench.core.spec import Spec, parse_spec
 from workbench.core.tokens import Binding, Token, visit
 from workbench.core.values import canonical
@@ -92,6 +93,7 @@ class Plan:
         template = compile_template(
             action.template, inscription.presets, missing=inscription.missing
         )
+        check_command_token(action.template, inscription.presets)
         self.uses_meta |= template.uses_meta
         render = template.render
         return lambda scope: Result(render(scope))

@@ -9,6 +9,7 @@ from workbench.core.spec import Spec, parse_spec
 from workbench.errors import Invalid
 
 _MASTER = "${master}"
+_ACTION_FIELDS = {"map": "template", "http": "http", "command": "command"}
 _HTTP_RULES = [
     {"to": "raw", "from": "@response.json", "when": "success"},
     {"to": "err", "from": "@response", "when": "error"},
@@ -46,9 +47,19 @@ class Place(Spec):
     store: Any = None
 
 
+class CommandOptions(Spec):
+    input: str | None = None
+    executor_id: str | None = None
+    timeout_ms: int = 600_000
+
+    def action(self) -> dict[str, Any]:
+        named = {"inputPlace": self.input, "executorId": self.executor_id}
+        return _present(named) | {"timeoutMs": self.timeout_ms}
+
+
 class Transition(Spec):
     id: Id
-    kind: Literal["map", "http"]
+    kind: Literal["map", "http", "command"]
     label: str | None = None
     description: str | None = None
     schedule: dict[str, Any] | None = None
@@ -58,6 +69,7 @@ class Transition(Spec):
     emit: list[dict[str, Any]] | None = None
     template: Any = None
     http: dict[str, Any] | None = None
+    command: CommandOptions | None = None
 
     def inscription(self, master: str | None) -> dict[str, Any]:
         same = self.model_dump(include={"id", "kind", "label", "description", "schedule", "mode"})
@@ -74,9 +86,16 @@ class Transition(Spec):
         }
 
     def _action(self, master: str | None) -> dict[str, Any]:
-        field, other = ("template", "http") if self.kind == "map" else ("http", "template")
-        if getattr(self, field) is None or getattr(self, other) is not None:
-            raise Invalid(f"the {self.kind} lane {self.id!r} needs {field!r}, and no {other!r}.")
+        field = _ACTION_FIELDS[self.kind]
+        for other in _ACTION_FIELDS.values():
+            if other != field and getattr(self, other) is not None:
+                raise Invalid(
+                    f"the {self.kind} lane {self.id!r} needs {field!r}, and no {other!r}."
+                )
+        if self.kind == "command":
+            return (self.command or CommandOptions()).action()
+        if getattr(self, field) is None:
+            raise Invalid(f"the {self.kind} lane {self.id!r} needs {field!r}. Add it.")
         if self.http is None:
             return {"template": self.template}
         action = {"method": "GET", "timeoutMs": 60_000} | self.http
@@ -89,6 +108,13 @@ class Transition(Spec):
     def _default_rules(self) -> list[dict[str, Any]]:
         if self.kind == "map":
             return [{"to": alias} for alias in self.writes]
+        if self.kind == "command":
+            if self.writes and "log" not in self.writes:
+                raise Invalid(
+                    f"lane {self.id!r} has no 'emit', so its results go to the write named 'log', "
+                    "which it lacks. Name one 'log', or add 'emit'."
+                )
+            return [{"to": "log", "from": "@result"}] if self.writes else []
         if self.writes.keys() - {"err"} and "raw" not in self.writes:
             raise Invalid(
                 f"lane {self.id!r} has no 'emit', so its replies go to the write named 'raw', "

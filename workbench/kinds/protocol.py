@@ -1,7 +1,7 @@
 """What a lane kind with effects gives the runner, and what it gets back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -68,6 +68,17 @@ class Fire(Protocol):
 
     async def once(self, request: Any, buy: Callable[[], Awaitable[Result]]) -> Result:
         """The answer that a preview already bought for this JSON `request`, or else `buy()`."""
+
+
+def missing_credentials(lane: str, needed: Iterable[str], held: Iterable[str]) -> Outage | None:
+    if not (missing := sorted(set(needed).difference(held))):
+        return None
+    arguments = ", ".join(f"{name}=..." for name in missing)
+    return Outage(
+        "no_provider",
+        f"Lane {lane!r} has no credential {' or '.join(missing)}. "
+        f"Call lane.set_credentials({arguments}).",
+    )
 
 
 class Action(ABC):

@@ -4,6 +4,7 @@ from workbench.nets import (
     building,
     control,
     drawing,
+    executors,
     hand,
     lanes,
     places,
@@ -11,6 +12,8 @@ from workbench.nets import (
     redo,
     settle,
     status,
+    tool_calls,
+    tools,
     webhooks,
     work,
 )
@@ -19,6 +22,7 @@ __all__ = [
     "building",
     "control",
     "drawing",
+    "executors",
     "hand",
     "lanes",
     "places",
@@ -26,6 +30,8 @@ __all__ = [
     "redo",
     "settle",
     "status",
+    "tool_calls",
+    "tools",
     "webhooks",
     "work",
 ]

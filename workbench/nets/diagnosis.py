@@ -12,7 +12,7 @@ from workbench.core.plan import Plan
 from workbench.core.presets import Step
 from workbench.core.tokens import Binding, Token
 from workbench.core.values import iso, shorten
-from workbench.engine import tokens
+from workbench.engine import tokens, waiting
 from workbench.engine.binder import Binder, full_place
 from workbench.engine.pump import PAUSED, is_halted, is_holding, lacks_tokens
 from workbench.engine.state import LaneState
@@ -151,6 +151,13 @@ class Examiner:
             if between_ticks or not self._someone_runs():
                 return outage._replace(moving=False, blocked=outage.blocked or not between_ticks)
             return outage
+        is_full = lane.in_flight >= (1 if plan.single else plan.inscription.concurrency)
+        if (binding is None or is_full) and waiting.only_awaits_answers(tx, lane):
+            message = (
+                f"It has {counted(lane.waiting, 'call')} waiting for an answer in "
+                f"{' and '.join(map(repr, lane.awaits))}. Check the lanes that write there."
+            )
+            return Finding("claimed", message, blocked=not lane.working)
         if lane.retry_at:
             message = "A fire holds its tokens while it waits for another attempt."
             return Finding("claimed", message, moving=self._someone_runs())

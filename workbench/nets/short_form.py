@@ -96,7 +96,7 @@ def _action(kind: str, options: dict[str, Any]) -> dict[str, Any]:
     for keyword in list(options):
         if (field := _ALSO_SPELT.get(keyword, keyword)) in _ACTION_KEYWORDS[kind]:
             action[to_camel(field)] = options.pop(keyword)
-    if kind == "command":
+    if kind in ("command", "tool"):
         action = {"localDir": Path.cwd()} | action
         action = {field: _without_paths(value) for field, value in action.items()}
     return action

@@ -122,7 +122,7 @@ def poll(
     Poll without a break, one poll at a time, with a higher `serial` each time. `holding` lists
     every attempt that the worker has received and whose end has not been accepted: any other is
     given back. `lost` names those that no longer hold their claims. `slots` is the most fires
-    that the worker holds at once.
+    that the worker holds at once. After a reply with `closing`, pause before the next poll.
     """
     principal, offered = call.principal, []
     for offer in offers:
@@ -139,7 +139,7 @@ def poll(
             fires.append(_described(call.runner.uid, claimed))
         except (Invalid, Fault) as error:
             guest.turn_down(claimed, guests.as_fault(error))
-    return {"fires": fires, "lost": polled.lost}
+    return {"fires": fires, "lost": polled.lost, "closing": call.runner.performer.stopping}
 
 
 @operation("work.withdraw", "work")

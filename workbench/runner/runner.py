@@ -15,8 +15,9 @@ from workbench.engine.claims import Abandoned, Claim, Report
 from workbench.engine.reader import Reader
 from workbench.engine.transaction import Transaction
 from workbench.engine.writer import Writer
-from workbench.errors import StorageError, WorkbenchError
-from workbench.runner.attempt import Purse, Services, action_of
+from workbench.errors import StorageError
+from workbench.runner.attempt import Purse, Services, lacks_here
+from workbench.runner.launcher import Launcher
 from workbench.runner.performer import Performer
 from workbench.runner.presence import HEARTBEAT_SECONDS, LEASE_SECONDS, Presence, WorkerState
 from workbench.runner.quarantine import Quarantine
@@ -49,6 +50,7 @@ class Runner:
         self.lacking: dict[str, Outage] = {}
         self.changed = threading.Condition()
         """Notified after every commit, this process's or another's."""
+        self.launcher = Launcher(store, self.reader, self.writer.catalog)
         self.loop = Loop()
         services = Services(self.uid, self.writer, self.reader, self.resources, Purse())
         self.performer = Performer(services, self.loop)
@@ -99,13 +101,12 @@ class Runner:
         return next((o.server for o in others if o.server and (o.active or not running)), None)
 
     def lacks(self, plan: Plan) -> Outage | None:
-        try:
-            return action_of(plan).lacks(self.resources) if plan.effect else None
-        except WorkbenchError as error:
-            return Outage("no_provider", str(error))
+        return lacks_here(plan, self.resources) if plan.effect else None
 
     def can_run(self, plan: Plan) -> bool:
-        if self.performer.stopping or (self._served_elsewhere and plan.kind != "python"):
+        if self.performer.stopping or self.presence.houses_guests:
+            return False
+        if self._served_elsewhere and plan.kind != "python":
             return False
         if plan.effect is None:
             return True
@@ -197,6 +198,7 @@ class Runner:
     def _keep_house(self) -> None:
         while not self._closing.wait(ROUND_SECONDS):
             try:
+                self.launcher.tend(self.active and not self._served_elsewhere)
                 self.look_again()
                 self.performer.end_overdue()
                 self._announce()
@@ -269,6 +271,7 @@ class Runner:
             self.writer.submit(self.presence.withdraw)
             self._rounds.join()
             self.writer.close()
+            self.launcher.close()
             self.closed = True
             with suppress(Exception):
                 self.loop.spawn(self.resources.close()).result(1)

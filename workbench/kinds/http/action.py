@@ -13,7 +13,7 @@ from workbench.kinds.http.hosts import HostGuard
 from workbench.kinds.http.reply import ReplyReader
 from workbench.kinds.http.request import RequestTemplate
 from workbench.kinds.http.spec import IDEMPOTENT_METHODS, HttpSpec
-from workbench.kinds.protocol import Action, Fire, Resources
+from workbench.kinds.protocol import Action, Fire, Resources, missing_credentials
 
 DEFAULT_TIMEOUT = 60.0
 
@@ -99,12 +99,5 @@ class HttpAction(Action):
         return credentials
 
     def _missing_from(self, credentials: Mapping[str, str]) -> Outage | None:
-        missing = sorted(self._template.required_credentials.difference(credentials))
-        if not missing:
-            return None
-        arguments = ", ".join(f"{name}=..." for name in missing)
-        return Outage(
-            "no_provider",
-            f"Lane {self.inscription.id!r} has no credential {' or '.join(missing)}. "
-            f"Call lane.set_credentials({arguments}).",
-        )
+        needed = self._template.required_credentials
+        return missing_credentials(self.inscription.id, needed, credentials)

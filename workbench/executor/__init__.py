@@ -1,0 +1,1 @@
+"""The process that runs commands. It knows a model only through a Connection."""
