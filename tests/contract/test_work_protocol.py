@@ -1,5 +1,8 @@
 """A worker outside any runner: claim, checkpoint, suspend, and end an attempt behind a fence."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
 import pytest
 
 import workbench as wb
@@ -167,3 +170,52 @@ def test_a_bad_report_is_refused_and_the_claim_stands(model, worker):
         worker("heartbeat", {"attempt": 10**30})
     worker("complete", claim, result={})
     assert numbers(model["out"]) == [1]
+
+
+def poll(model, serial, offers=({"lane": "ask"},), holding=(), **more):
+    asked = {"worker": "w", "serial": serial, "offers": list(offers), "holding": list(holding)}
+    guest = model.acting_as(wb.Principal("w:one", {"work"})).connection
+    return guest.call("work.poll", asked | {"seconds": 0} | more)
+
+
+def test_a_poll_takes_several_fires_and_tells_which_are_lost(model, worker):
+    put(model, "in", 2, 3, 4)
+    first, second = poll(model, 1, slots=2)["fires"]
+    worker("complete", first, result=[{"k": 1}, {"k": 2}], each=True)
+    reply = poll(model, 2, holding=[first["attempt"], second["attempt"]], slots=2)
+    assert (reply["lost"], len(reply["fires"])) == ([first["attempt"]], 1)
+    assert data(model["out"]) == [{"n": 1, "k": 1}, {"n": 1, "k": 2}]
+
+
+def test_a_waiting_poll_gets_a_fire_made_by_hand(model, lane, worker):
+    lane.stop()
+    assert poll(model, 1)["fires"] == []
+    with ThreadPoolExecutor() as pool:
+        fired, serials = pool.submit(lane.fire), count(2)
+        [fire] = until(lambda: poll(model, next(serials), seconds=3)["fires"])
+        worker("complete", fire, result={})
+        assert fired.result().status == "succeeded"
+
+
+def test_an_offer_makes_a_lane_ready_until_it_is_withdrawn(model, lane, worker):
+    assert lane.diagnose().reason == "no_provider"
+    poll(model, 1, offers=[{"lane": "ask", "source": "def other(): ..."}])
+    assert lane.diagnose().reason == "no_provider"
+    poll(model, 2, slots=1)
+    put(model, "in", 2)
+    assert lane.diagnose().reason == "ready"
+    with pytest.raises(wb.Timeout):
+        model.settle(0.05)
+    guest = model.acting_as(wb.Principal("w:one", {"work"})).connection
+    guest.call("work.withdraw", {"worker": "w", "holding": []})
+    assert lane.diagnose().reason == "no_provider" and model.in_flight().empty
+
+
+def test_a_worker_reports_an_outage_or_a_fault_with_its_facts(model, worker):
+    worker("outage", worker.claim(), reason="no_host", message="later", retry_after=0)
+    claim = until(worker.claim)
+    with pytest.raises(wb.Invalid, match="'kept'"):
+        worker("fail", claim, error="no", facts={"kept": []})
+    worker("fail", claim, error="no", code="exception", facts={"traceback": "line 1"})
+    [error] = data(model["failed"])
+    assert (error["cause"], error["traceback"], error["attempts"]) == ("exception", "line 1", 1)

@@ -16,13 +16,14 @@ _WRAPPERS = frozenset(
     {"env", "sudo", "doas", "nohup", "setsid", "nice", "time", "timeout", "xargs", "exec"}
     | {"command", "source", ".", "if", "then", "else", "elif", "while", "until", "do", "{", "!"}
 )
-_NOT_A_PROGRAM = re.compile(rf"-.*|\w+=.*|[\d.]+[smhd]?|[<>{_BARE}]*[<>]", re.DOTALL)
+_NOT_A_PROGRAM = re.compile(r"-.*|\w+=.*|[\d.]+[smhd]?", re.DOTALL)
 _SHELL_OPTION_WITH_VALUE = re.compile(r"[-+][a-zA-Z]*[oO]")
 _INTERPRETER_OPTION_WITH_VALUE = re.compile(r"-[XWvF]")
 _SSH_OPTION_WITH_VALUE = re.compile(r"-[a-zA-Z]*[BbcDEeFIiJLlmOopQRSWw]")
 _QUOTING = re.compile(
     r"""\\.|\$'(?:\\.|[^'\\])*'?|'[^']*'?|"(?:\\.|[^"\\])*"?|`[^`]*`?"""
-    rf"|(?<![^\s;&|(])#[^\n]*|<<<|<<.*|\(\(.*?(?:\)\)|\Z)|\${_QUOTED}",
+    rf"|(?<![^\s;&|(])#[^\n]*|<<<|<<.*|\(\(.*?(?:\)\)|\Z)|\${_QUOTED}"
+    r"|\[\[[^]]* -(?:eq|ne|[lg][te]) [^]]*",  # bash evaluates both sides of such a test
     re.DOTALL,
 )
 _PASS_IT_ON = "Pass the value in 'env', in 'stdin' or as an argument of its own."

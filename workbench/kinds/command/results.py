@@ -126,7 +126,7 @@ def batch_result(inscription: Inscription, tokens: list[Data], endings: list[End
         | fields_of(ending, brief=brief)
         for token, ending in zip(tokens, endings, strict=False)
     ]
-    summary = {
+    summary: Data = {
         "status": _status(not failed),
         "durationMs": round(sum(ending.seconds for ending in endings) * 1000),
         "batchPrefix": inscription.id,
