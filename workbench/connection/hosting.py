@@ -69,7 +69,7 @@ class FunctionHost:
             self._offered = [] if self._closing else self._offers()
             asked = {"serial": serial, "offers": self._offered, "holding": list(self._holding)}
         try:
-            fires = self._call("poll", slots=SLOTS, seconds=seconds, **asked)["fires"]
+            reply = self._call("poll", slots=SLOTS, seconds=seconds, **asked)
         except WorkbenchError as error:
             if self._connection.closed:
                 return None
@@ -81,9 +81,11 @@ class FunctionHost:
         with self._changed:
             if serial != self._serial:
                 return None
-            self._holding.update(fire["attempt"] for fire in fires)
-        for fire in fires:
+            self._holding.update(fire["attempt"] for fire in reply["fires"])
+        for fire in reply["fires"]:
             self._pool.run(partial(self._perform, fire))
+        if reply["closing"]:
+            time.sleep(RETRY_SECONDS)
         return serial
 
     def _call(self, verb: str, **arguments: Any) -> Any:

@@ -13,16 +13,23 @@ from workbench.core.values import encode_any
 from workbench.errors import Invalid, NotFound, Refused, StorageError, suggest
 
 if TYPE_CHECKING:
+    from workbench.connection.hosting import FunctionHost
     from workbench.kinds.python import NotebookFunction
 
 LONG_POLL_SECONDS = 25
-# Workers must notice a dead line by themselves. Other calls take as long as their work does.
 _WORKER_OPERATIONS = ("work.", "executor.")
 
 
 def list_models(url: str, credential: str | None = None, role: str = "admin") -> list[str]:
     with closing(Gate(url, credential, role)) as gate:
         return _names(gate)
+
+
+def _patience(operation: str) -> float | None:
+    """Workers must notice a dead line within their lease. Other calls take as long as they do."""
+    if not operation.startswith(_WORKER_OPERATIONS):
+        return None
+    return 10 if operation.endswith(".poll") else 60
 
 
 def _names(gate: Gate) -> list[str]:
@@ -35,6 +42,7 @@ class HttpConnection:
     ) -> None:
         self._gate = Gate(url, credential, role)
         self.url, self.closed = self._gate.url, False
+        self._host: FunctionHost | None = None
         self.name = name or self._only_model()
         self._path = f"/api/models/{quote(self.name, safe='')}"
 
@@ -66,6 +74,8 @@ class HttpConnection:
         self._require_open()
         if operation == "history.backup":
             return self._download(**(arguments or {}))
+        if self._host and not operation.startswith(_WORKER_OPERATIONS):
+            self._host.look_again()  # a cell may have defined a name that a function lacked
         headers = {"content-type": "application/json"}
         if key is not None:
             headers["idempotency-key"] = quote(key, safe="")
@@ -74,7 +84,7 @@ class HttpConnection:
             f"{self._path}/{quote(operation, safe='')}",
             content=encode_any(arguments or {}),
             headers=headers,
-            timeout=2 * LONG_POLL_SECONDS if operation.startswith(_WORKER_OPERATIONS) else None,
+            timeout=_patience(operation),
         )
 
     def _download(self, path: str, overwrite: bool = False) -> str:
@@ -117,12 +127,20 @@ class HttpConnection:
     def hosting(
         self, inscription: Mapping[str, Any], function: "NotebookFunction"
     ) -> Iterator[None]:
+        from workbench.connection.hosting import FunctionHost
+        from workbench.core.inscription import Inscription
+
         yield
+        self._host = self._host or FunctionHost(self)
+        self._host.hold(Inscription.model_validate(inscription), function)
+        self._host.look_again()
 
     def _require_open(self) -> None:
         if self.closed:
             raise Refused(f"The model {self.name!r} is closed. Open it again.")
 
     def close(self) -> None:
+        if self._host and not self.closed:
+            self._host.close()
         self.closed = True
         self._gate.close()
