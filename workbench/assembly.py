@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from workbench.core.inscription import Inscription
 from workbench.core.plan import Effect
 from workbench.engine.pump import PAUSED
 from workbench.engine.transaction import Transaction
-from workbench.errors import Invalid, Refused
+from workbench.errors import Invalid, Refused, StorageError
 from workbench.home import home, model_path
 from workbench.runner import Runner
 from workbench.store import statements
@@ -38,9 +39,11 @@ def _kind(module: str, name: str) -> Callable[[Inscription], Effect]:
 
 
 KINDS = {
+    "command": _kind("command", "CommandAction"),
     "http": _kind("http", "HttpAction"),
     "llm": _kind("llm", "LlmAction"),
     "python": _kind("python", "PythonAction"),
+    "tool": _kind("tool", "ToolAction"),
 }
 
 
@@ -113,9 +116,10 @@ class Opened:
             self.runner.close(patience)
         if self._scratch:
             resources = self.runner.resources
-            for lane in self.runner.writer.catalog.lanes:
-                if resources.secrets(lane):
-                    resources.vault.forget(resources.vault_name, lane)
+            with suppress(StorageError):  # a vault that is down must not keep the folder
+                for lane in (*self.runner.writer.catalog.lanes, nets.webhooks.OWNER):
+                    if resources.secrets(lane):
+                        resources.vault.forget(resources.vault_name, lane)
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     @classmethod
@@ -154,9 +158,9 @@ def _adopt_copy(runner: Runner, tx: Transaction) -> None:
     identity, resources = runner.store.file_identity(), runner.resources
     if tx.file == identity:
         return
-    for lane in tx.lanes.current():
-        if secrets := resources.vault.get(f"{tx.uid} {tx.file.removeprefix(COPY)}", lane.id):
-            resources.vault.set(resources.vault_name, lane.id, secrets)
+    for name in (*(lane.id for lane in tx.lanes.current()), nets.webhooks.OWNER):
+        if secrets := resources.vault.get(f"{tx.uid} {tx.file.removeprefix(COPY)}", name):
+            resources.vault.set(resources.vault_name, name, secrets)
     tx.session.run(statements.write_file, file=identity)
     tx.wrote = True
     if not tx.setting(PAUSED):

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from workbench.core.tokens import Token
+from workbench.core import events
+from workbench.core.tokens import LANE_AUTHOR, Token
 from workbench.core.values import encode
 from workbench.engine.claims import progress_of
-from workbench.engine.state import LaneState
-from workbench.engine.tokens import scan
+from workbench.engine.state import LaneState, Progress
+from workbench.engine.tokens import delete, scan
 from workbench.engine.transaction import Transaction
-from workbench.language import NOW, compile_query
+from workbench.language import NOW, Query, compile_query
 from workbench.store import statements
 from workbench.store.blobs import read_token
 from workbench.store.session import Row
@@ -26,29 +27,59 @@ def wake_suspended(tx: Transaction, lane: LaneState) -> None:
     rows = tx.session.rows(statements.waiting_claims, of_lane=lane.id)
     asleep = {row[0]: progress for row in rows if (progress := progress_of(row)).awaits}
     for place in news:
-        queries = {
-            attempt: compile_query(progress.awaits[1])
-            for attempt, progress in asleep.items()
-            if progress.awaits and progress.awaits[0] == place
-        }
-        for token in _arrivals(tx, place, lane.awaits[place]):
-            for attempt, query in list(queries.items()):
-                if (query.accepts is None or query.accepts(token.data)) and (
-                    query.joins is None or query.joins(token.data, {NOW: tx.now})
-                ):
-                    view = {"data": token.data, "_meta": token.meta()}
-                    woken = encode(replace(asleep[attempt], awaits=None, woken_by=view))
-                    tx.session.run(
-                        statements.wake_claim, of_attempt=attempt, progress=woken, wake_at=tx.now
-                    )
-                    lane.retry_at, lane.retry_set = tx.now, tx.now
-                    del queries[attempt]
-            if not queries:
+        queries: dict[int, Query] = {}
+        callers: dict[str, int] = {}
+        for attempt, progress in asleep.items():
+            if progress.awaits and progress.awaits[0] == place:
+                if progress.correlation:
+                    callers[progress.correlation] = attempt
+                else:
+                    queries[attempt] = compile_query(progress.awaits[1])
+        answers = []
+        for token in _arrivals(tx, place, lane.awaits[place]) if queries or callers else ():
+            for attempt in [a for a, query in queries.items() if _fits(query, token, tx.now)]:
+                _wake(tx, lane, attempt, asleep[attempt], token)
+                del queries[attempt]
+            if caller := callers.pop(token.correlation, 0):
+                _wake(tx, lane, caller, asleep[caller], token)
+                answers.append(token.id)
+            if not (queries or callers):
                 break
+        _take(tx, lane, place, answers)
         lane.awaits = lane.awaits | {place: tx.last_version}
-        if not queries:
+        if not (queries or callers):
             del lane.awaits[place]
             tx.rewire()
+
+
+def _fits(query: Query, token: Token, now: float) -> bool:
+    return (query.accepts is None or query.accepts(token.data)) and (
+        query.joins is None or query.joins(token.data, {NOW: now})
+    )
+
+
+def _wake(tx: Transaction, lane: LaneState, attempt: int, progress: Progress, by: Token) -> None:
+    view = {"data": by.data, "_meta": by.meta()}
+    woken = encode(replace(progress, awaits=None, woken_by=view))
+    tx.session.run(statements.wake_claim, of_attempt=attempt, progress=woken, wake_at=tx.now)
+    lane.retry_at, lane.retry_set = tx.now, tx.now
+
+
+def _take(tx: Transaction, lane: LaneState, place: str, answers: list[int]) -> None:
+    """An answer has one reader, unless a lane has already consumed or claimed it."""
+    if answers:
+        for row in tx.session.rows(statements.read_tokens, of_lane="", of_place=place, ids=answers):
+            if not row[11]:
+                delete(tx, place, row[1], row[0], LANE_AUTHOR + lane.id, events.TOKEN_DELETED)
+        tx.flush()
+
+
+def only_awaits_answers(tx: Transaction, lane: LaneState) -> bool:
+    """Whether the lane's waiting fires are all suspended, with time left."""
+    if not (lane.waiting and lane.awaits):
+        return False
+    rows = tx.session.rows(statements.waiting_claims, of_lane=lane.id)
+    return all(progress_of(row).awaits and row[5] > tx.now for row in rows)
 
 
 def _arrivals(tx: Transaction, place: str, after: int) -> Iterator[Token]:

@@ -8,7 +8,6 @@ import textwrap
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from functools import partial
 from hashlib import sha256
 from types import CodeType
 from typing import Any
@@ -17,13 +16,11 @@ from workbench.core.inscription import Inscription
 from workbench.core.outcome import Fault, Outage, Result
 from workbench.core.spec import Spec, parse_spec
 from workbench.core.tokens import Binding, Token
-from workbench.core.values import decode, encode_checked, shorten
+from workbench.core.values import decode
 from workbench.errors import Invalid
 from workbench.kinds.executors import run_on
 from workbench.kinds.protocol import Action, Fire, Resources
-
-# Mistakes in the code or the data, which a second try would only repeat.
-_LASTING = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+from workbench.tools.calling import bound_call, fault_of, result_of
 
 
 class PythonSpec(Spec):
@@ -137,36 +134,23 @@ class PythonAction(Action):
 
     def _invoke(self, held: NotebookFunction, binding: Binding) -> Any:
         # Each argument is a copy, so that the function may change it freely.
-        arguments = [self._argument(binding.get(alias)) for alias in self._aliases]
-        function = held.function
-        if held.by_name:
-            function = partial(function, **dict(zip(self._aliases, arguments, strict=True)))
-            arguments = []
-        if held.executor is None:
-            return function(*arguments)
-        return run_on(held.executor, held.name, partial(function, *arguments))
-
-    def _argument(self, bound: Token | list[Token] | None) -> Any:
-        if not isinstance(bound, list):
-            return None if bound is None else decode(bound.text)
-        records = [decode(token.text) for token in bound]
-        if self._spec.frame:
-            from workbench.files import records_frame
-
-            return records_frame(records)
-        return records
+        values = [_copy(binding.get(alias)) for alias in self._aliases]
+        call = bound_call(
+            held.function, self._aliases, values, by_name=held.by_name, frame=self._spec.frame
+        )
+        return call() if held.executor is None else run_on(held.executor, held.name, call)
 
     def call(self, held: NotebookFunction, binding: Binding) -> Result | Fault | Outage:
         """Make one attempt on this thread."""
         try:
-            return _result(self._invoke(held, binding))
+            return result_of(self._invoke(held, binding))
         except BaseException as error:
             return self._setback(held, error)
 
     async def perform(self, fire: Fire) -> Result:
         held = self.held(fire.resources)
         try:
-            return _result(await self._invoke(held, fire.binding))
+            return result_of(await self._invoke(held, fire.binding))
         except (Exception, SystemExit) as error:
             raise self._setback(held, error) from None
 
@@ -175,51 +159,20 @@ class PythonAction(Action):
             return error
         if isinstance(error, NameError) and held.waits_for(error):
             return _undefined(held.name, error.name or "")
-        own_frames = error.__traceback__
-        while own_frames and own_frames.tb_frame.f_globals is globals():
-            own_frames = own_frames.tb_next
-        trace = "".join(traceback.format_exception(type(error), error, own_frames, limit=-8))
-        return Fault(
-            "exception",
-            _printable(f"{type(error).__name__}: {error}"),
-            passing=self.inscription.retry is not None or not isinstance(error, _LASTING),
-            traceback=shorten(_printable(trace), 8000),
-        )
+        fault = fault_of(error, globals())
+        fault.passing |= self.inscription.retry is not None
+        return fault
 
     def describe(self, scope: dict[str, Any]) -> Any:
         return {"function": self._spec.function}
 
 
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+def _copy(bound: Token | list[Token] | None) -> Any:
+    if isinstance(bound, list):
+        return [decode(token.text) for token in bound]
+    return None if bound is None else decode(bound.text)
 
 
 def _undefined(function: str, name: str) -> Outage:
     message = f"The function {function!r} needs {name!r}, which is not defined yet. Run its cell."
     return Outage("no_host", message, 0.01)
-
-
-def _result(returned: Any) -> Result:
-    try:
-        if type(returned) is not dict:
-            if hasattr(returned, "iterrows"):
-                from workbench.files import frame_records
-
-                returned = frame_records(returned)
-            elif hasattr(returned, "to_dict"):
-                returned = returned.to_dict()
-            if isinstance(returned, list | tuple | Iterator):
-                return Result([_token_data(item) for item in returned], each=True)
-        return Result(_token_data(returned))
-    except Invalid as error:
-        raise Fault("bad_result", f"The function's result cannot be a token. {error}") from None
-
-
-def _token_data(returned: Any) -> Any:
-    data = decode(encode_checked(returned))
-    if type(data) is not dict and data is not None:
-        raise Invalid(
-            f"It returned a {type(returned).__name__}. Return a dict, a list of dicts, a "
-            "DataFrame or None."
-        )
-    return data

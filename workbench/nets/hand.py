@@ -45,7 +45,7 @@ def fire(call: Call, lane: LaneId) -> dict[str, Any]:
                 why = hold.message if hold else "The lane was changed or closed meanwhile."
                 raise Refused(f"Lane {lane!r} could not fire, and its tokens wait. {why}")
             if not held[3]:
-                stranded = _lack(call, tx, tx.plan(lane, held[2]))
+                stranded = lack(call, tx, tx.plan(lane, held[2]))
             tick = tx.tick
         if stranded and runner.writer.call(partial(claims.withdraw_waiting, attempt=held[0])):
             raise Refused(f"Lane {lane!r} could not fire, and its tokens wait. {stranded.message}")
@@ -62,11 +62,19 @@ def _begin(call: Call, tx: Transaction, lane: LaneState) -> tuple[int, str] | No
         binder, binding = _bind(tx, lane, plan)
     except Behind:
         return None
-    if binding is None or (why := _obstacle(call, tx, lane, plan, binding)) or plan.kind == "link":
+    if binding is None or (why := obstacle(call, tx, lane, plan, binding)) or plan.kind == "link":
         if binding is None or plan.kind == "link":
             lane.running, lane.permit = plan.kind != "link", None
             why = Examiner(tx, call.runner).explain(lane)["message"]
         raise Refused(f"Lane {lane.id!r} cannot fire. {why}", lane=lane.id)
+    inputs = start(call, tx, lane, plan, binding)
+    binder.pass_over(binding)
+    tx.flush()
+    return before, inputs
+
+
+def start(call: Call, tx: Transaction, lane: LaneState, plan: Plan, binding: Binding) -> str:
+    """Start a fire on these tokens. Gives its inputs, as its claim and its events spell them."""
     recorder, progress = Recorder(tx, lane, plan, leased=False), Progress(by=call.actor)
     if plan.effect is None:
         recorder.evaluate(binding, progress)
@@ -77,10 +85,8 @@ def _begin(call: Call, tx: Transaction, lane: LaneState) -> tuple[int, str] | No
         call.runner.announce(tx)
         worker = call.runner.worker
         tx.claimed.append(claims.claim(tx, lane, recorder, plan, binding, worker, progress))
-    binder.pass_over(binding)
     recorder.close()
-    tx.flush()
-    return before, recorder.inputs(binding)
+    return recorder.inputs(binding)
 
 
 def _bind(tx: Transaction, lane: LaneState, plan: Plan, *, save: bool = True) -> Any:
@@ -96,7 +102,7 @@ def _bind(tx: Transaction, lane: LaneState, plan: Plan, *, save: bool = True) ->
     return binder, next(binder.bindings(), None)
 
 
-def _lack(call: Call, tx: Transaction, plan: Plan) -> Outage | None:
+def lack(call: Call, tx: Transaction, plan: Plan) -> Outage | None:
     """What keeps both this process and every guest from running the action."""
     examiner = Examiner(tx, call.runner)
     if action := executor_action(plan, tx):
@@ -105,10 +111,10 @@ def _lack(call: Call, tx: Transaction, plan: Plan) -> Outage | None:
     return None if outage and examiner.has_guest(plan) else outage
 
 
-def _obstacle(call: Call, tx: Transaction, lane: LaneState, plan: Plan, binding: Binding) -> str:
+def obstacle(call: Call, tx: Transaction, lane: LaneState, plan: Plan, binding: Binding) -> str:
     if is_halted(tx, lane):
         return pause_notice(tx)
-    if outage := _lack(call, tx, plan):
+    if outage := lack(call, tx, plan):
         return outage.message
     if place := full_place(tx, plan, binding):
         return f"{place!r} is at its capacity of {plan.capacities[place]:,}. Take tokens out of it."
