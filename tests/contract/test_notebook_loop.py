@@ -243,3 +243,76 @@ def test_restart_and_run_all_makes_no_llm_call_and_adds_no_token(
     second = json.loads(in_a_new_process(address, tmp_path, notebook).stdout)
     assert (first["calls"], first["done"], first["review"]) == (calls, done, 90 - done)
     assert second == first | {"calls": 0}
+
+
+def batch_results(model, function):
+    put(model, "in", 3, 1, 2)
+    routes = {"twice > 2": "large", "otherwise": "small"}
+    lane = model.lane("batch", reads="in", batch=10, function=function, routes=routes)
+    model.settle(30)
+    return lane.results().astype(object).fillna("-")
+
+
+def test_results_pair_a_sorted_batch_with_the_right_inputs(model):
+    table = batch_results(model, lambda frame: frame.assign(twice=frame.n * 2).sort_values("n"))
+
+    rows = table[["n", "twice", "routed_to"]].to_numpy().tolist()
+    assert rows == [[3, 6, "large"], [1, 2, "small"], [2, 4, "large"]]
+
+
+def test_results_give_no_answer_to_an_input_that_its_batch_filtered_out(model):
+    table = batch_results(model, lambda frame: frame.assign(twice=frame.n * 2).query("n > 1"))
+
+    rows = table[["n", "twice", "routed_to"]].to_numpy().tolist()
+    assert rows == [[3, 6, "large"], [1, "-", "-"], [2, 4, "large"]]
+
+
+def test_results_pair_in_order_when_a_batch_keeps_no_field(model):
+    table = batch_results(model, lambda frame: pd.DataFrame({"twice": frame.n * 2}))
+
+    assert table[["n", "twice"]].to_numpy().tolist() == [[3, 6], [1, 2], [2, 4]]
+
+
+def test_redo_counts_every_input_of_a_batch(model):
+    batch_results(model, lambda frame: frame.assign(twice=frame.n * 2))
+
+    assert model["batch"].redo("n == 1", again=True).queued == 3
+
+
+def test_results_show_a_list_answer_as_it_was_routed(model):
+    put(model, "in", 1)
+    mock(model, lambda prompt: [{"kind": "odd"}])
+    lane = ask(model).start()
+    model.settle(30)
+
+    assert lane.results()["value"].tolist() == [data(model["out"])[0]["value"]]
+
+
+def test_one_answer_that_changes_a_field_does_not_blank_it_for_the_others(model):
+    put(model, "in", 1, 2)
+    mock(model, lambda prompt: {"n": 10} if prompt.endswith("1") else {"kind": "even"})
+    lane = ask(model).start()
+    model.settle(30)
+
+    assert lane.results()[["input_n", "n"]].to_numpy().tolist() == [[1, 10], [2, 2]]
+
+
+def test_results_do_not_list_a_watchers_own_writes_as_waiting(model):
+    put(model, "in", 1)
+    lane = model.lane("grow", watches="in", map={"n": 2}, writes="in").start()
+    model.settle(30)
+
+    assert lane.results()["status"].tolist() == ["done"]
+
+
+@pytest.mark.parametrize("leave", [lambda m: m["ask"].remove(), lambda m: ask(m, reads="other")])
+def test_inputs_returned_by_redo_are_not_stranded_when_their_lane_leaves(model, answered, leave):
+    answered.stop().redo(again=True)
+    model.lane("heir", reads="in", writes="inherited").start()
+    model.settle(30)
+    assert model["inherited"].count() == 0
+
+    leave(model)
+    model.settle(30)
+
+    assert numbers(model["inherited"]) == [1, 2, 3, 4]

@@ -296,3 +296,13 @@ def test_an_expression_over_64_kib_is_refused(model, inbox):
         inbox.count(query)
     with pytest.raises(wb.Invalid, match="64 KiB"):
         model.lane("move", reads=("inbox", query))
+
+
+@pytest.mark.parametrize("value", [float("inf"), [{"a": -np.inf}], np.array([1, np.inf], "f4")])
+def test_infinity_is_refused_and_not_stored_as_null(model, value):
+    place = model.add_place("in")
+    ids = place.put({"ratio": float("nan")})
+
+    with pytest.raises(wb.Invalid, match="infinity"):
+        place.put({"ratio": value})
+    assert [token.id for token in place.query()] == ids

@@ -29,6 +29,7 @@ def fault_of(bench, *arguments, **fields):
         ((200, b"\xe9", {"Content-Type": "a/b; charset=latin-1"}), {"status": 200, "value": "é"}),
         ((200, "é", {"Content-Type": "a/b; charset=hex"}), {"status": 200, "value": "é"}),
         ((204, ""), {"status": 204}),
+        ((200, "null", {"Content-Type": "application/json"}), {"status": 200, "value": None}),
     ],
 )
 def test_the_result_is_the_parsed_body_or_else_its_status_and_text(bench, server, reply, value):

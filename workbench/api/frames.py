@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
-from workbench.api.short_form import duration_of
 from workbench.connection.protocol import Connection
 from workbench.core.events import FIRES
 from workbench.core.values import decode
 from workbench.errors import Invalid
+from workbench.nets.short_form import duration_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -65,7 +65,8 @@ def answers(rows: list[dict[str, Any]], names: Iterable[str]) -> "DataFrame":
         if name in row["input"] and row["input"][name] != value
     }
     data = [
-        {(f"input_{n}" if n in changed else n): v for n, v in row["input"].items()} | row["answer"]
+        {(f"input_{n}" if n in changed else n): v for n, v in row["input"].items()}
+        | (row["answer"] and row["input"] | row["answer"])
         for row in rows
     ]
     return beside(data, [{name: row.get(name) for name in names} for row in rows], names)

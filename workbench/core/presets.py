@@ -73,6 +73,14 @@ class Presets:
         self.groups.sort(key=lambda group: any(step.many and not step.trigger for step in group))
         self.uses_now = any(step.query.uses_now for step in self.steps.values())
         self.uses_meta = any(step.query.uses_meta for step in self.steps.values())
+        self.context = {step.place for step in self.steps.values() if not step.takes}
+        """The places that a fire only looks at."""
+        written = {postset.place_id for postset in inscription.postsets.values()}
+        self.feeds_itself = any(
+            step.place in written and (len(self.steps) > 1 or step.many or step.query.rank)
+            for step in self.steps.values()
+        )
+        """One fire's outputs can change what the next binds, other than by joining the queue."""
 
     def _make_driver(self, step: Step, inscription: Inscription) -> Step:
         if inscription.mode == "FOREACH" and inscription.presets[step.alias].count is None:

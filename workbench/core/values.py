@@ -1,5 +1,6 @@
 """JSON values: how they are written, and the limits on them."""
 
+import math
 import sys
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +11,7 @@ from workbench.errors import Invalid
 
 MAX_TOKEN_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 100
+_NEVER_INFINITE = frozenset({str, int, bool, type(None)})
 
 Data = dict[str, Any]
 
@@ -73,6 +75,25 @@ def encode_checked(value: Any) -> str:
         if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _nests_too_deep(raw):
             raise _too_deep()
     return raw.decode()
+
+
+def encode_given(value: Any) -> str:
+    """As `encode_checked`, for what comes from Python and so may hold an infinity."""
+    text = encode_checked(value)
+    # The encoder writes it as null, which would pass for a missing value.
+    if "null" in text and _holds_infinity(value):
+        raise Invalid("A token holds only JSON, which has no infinity. Use a number or None.")
+    return text
+
+
+def _holds_infinity(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isinf(value)
+    if isinstance(value, dict | list | tuple | set):
+        items = value.values() if isinstance(value, dict) else value
+        return any(_holds_infinity(item) for item in items if type(item) not in _NEVER_INFINITE)
+    is_array = getattr(getattr(value, "dtype", None), "kind", "") in ("f", "O")
+    return is_array and _holds_infinity(value.tolist())
 
 
 def _nests_too_deep(raw: bytes) -> bool:

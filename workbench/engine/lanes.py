@@ -45,6 +45,7 @@ def deploy(
     tx.flush()
     claims.release_waiting(tx, lane)
     before = None if created else tx.plan(lane.id, lane.version)
+    consumed_before = set(lane.wiring.consumes)
     tx.lanes[plan.id] = lane
     lane.version = plan.version = lane.version + 1
     lane.wiring, lane.removed = Wiring.of(plan), False
@@ -66,6 +67,7 @@ def deploy(
     ticks.arm(tx, lane, plan)
     same_action = before is not None and before.inscription.action == plan.inscription.action
     free_parked(tx, lane, actor, keep_unknown=True, keep_unrouted=same_action)
+    tokens.share_reserved(tx, lane.id, consumed_before - set(lane.wiring.consumes), actor)
     tx.woken.add(lane.id)
     return lane, "created" if created else "changed"
 
@@ -125,6 +127,7 @@ def remove(tx: Transaction, lane: LaneState, actor: str) -> None:
     tx.rewire()
     detail = {"freed": freed} if freed else None
     tx.record(events.LANE_REMOVED, actor, lane=lane.id, version=lane.version, detail=detail)
+    tokens.share_reserved(tx, lane.id, lane.wiring.consumes, actor)
 
 
 class ParkedFire(msgspec.Struct):

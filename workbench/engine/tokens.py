@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from workbench.core import events
 from workbench.core.inscription import check_id
 from workbench.core.tokens import Token
-from workbench.core.values import Data, decode, encode, encode_checked
+from workbench.core.values import Data, decode, encode, encode_given
 from workbench.engine.state import PARKED_UNKNOWN, PlaceState
 from workbench.engine.transaction import Transaction, key_of
 from workbench.errors import Invalid, Refused, suggest
@@ -95,7 +95,7 @@ def put(
 
 def _checked(item: Any, position: int) -> tuple[str, Data]:
     try:
-        text = encode_checked(item)
+        text = encode_given(item)
         if text[0] != "{":
             raise Invalid(
                 f"A token is a JSON object, not a {type(item).__name__}. "
@@ -190,7 +190,7 @@ def next_version(tx: Transaction, old: Token, data: Data, actor: str, only: str 
     """A person's version of a token, whose line of descent starts afresh."""
     extras = {"created": old.at} | old.extras() | {"only": only}
     extra = encode({name: value for name, value in extras.items() if value})
-    text = encode_checked(data)
+    text = encode_given(data)
     correlation = correlation_of(data) or old.correlation
     return tx.keep(
         old.id, old.version + 1, old.place, actor, correlation, "", extra, text, decode(text)
@@ -224,17 +224,26 @@ def update(tx: Transaction, changes: list[tuple[Token, Data]], actor: str) -> No
     tx.flush()
 
 
+def share_reserved(tx: Transaction, lane: str, places: Iterable[str], actor: str) -> None:
+    """Let any lane have the inputs that `redo` returned for one that no longer takes them."""
+    tx.flush()
+    for place in sorted(places):
+        rows = tx.session.rows(statements.reserved_tokens, of_lane="", of_place=place)
+        free = [read_token(tx.session, row) for row in rows if not row[11]]
+        if stranded := [token for token in free if token.extras().get("only") == lane]:
+            update(tx, [(token, token.data) for token in stranded], actor)
+
+
 def delete(tx: Transaction, place: str, token_id: int, seq: int, actor: str, kind: str) -> None:
     tx.remove(place, token_id, seq)
     tx.record(kind, actor, place=place, token=token_id, inputs={"token": seq})
 
 
-def evict(tx: Transaction) -> None:
+def evict(tx: Transaction, among: Container[str] | None = None) -> None:
     """Bring the places that lanes have just written to back within their `retain`."""
-    for place, retain in tx.retain.items():
-        if (excess := tx.places[place].count - retain) > 0:
+    for place in [place for place in tx.retain if among is None or place in among]:
+        if (excess := tx.places[place].count - tx.retain.pop(place)) > 0:
             tx.flush()
             oldest = tx.session.rows(statements.evictable_tokens, of_place=place, limit=excess)
             for token_id, seq in oldest:
                 delete(tx, place, token_id, seq, "system", events.TOKEN_EVICTED)
-    tx.retain = {}

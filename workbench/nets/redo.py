@@ -4,9 +4,9 @@ from typing import Any
 
 from workbench.core import events
 from workbench.core.events import Event
-from workbench.core.tokens import Token
+from workbench.core.tokens import LANE_AUTHOR, Token
 from workbench.engine import tokens
-from workbench.engine.answers import Answer, latest_answers
+from workbench.engine.answers import Answer, latest_answers, leading_inputs
 from workbench.engine.lanes import same_versions
 from workbench.engine.recorder import forget_seen, still_waiting
 from workbench.engine.state import SEEN, LaneState, Wiring
@@ -42,7 +42,8 @@ def results(call: Call, lane: LaneId) -> list[dict[str, Any]]:
         # A lane that only reads on ticks leaves no marks: its latest answer stands.
         if answered and (token.id in marked or presets.progress == "sweep"):
             continue
-        if not accepts or accepts(token.data):
+        own_write = presets.progress == "watch" and token.author == LANE_AUTHOR + lane
+        if not own_write and (not accepts or accepts(token.data)):
             status = "running" if claimed else "waiting"
             if token.id in marked:
                 status = "running" if marked[token.id] == SEEN else "parked"
@@ -83,11 +84,12 @@ def redo(call: Call, lane: LaneId, where: str = "", again: bool = False) -> dict
     current = same_versions(tx, lane)
     asked = _asked_of(tx, lane, current, llm)
     for fire in _chosen_fires(call, lane, where):
+        inputs = len(leading_inputs(tx, fire))
         if not again and fire.version in current and fire.token in asked:
-            report["current"] += 1
+            report["current"] += inputs
         elif _queue_again(tx, state, fire, call.actor):
             call.principal.require_wiring(Wiring.of(tx.plan(lane, fire.version)))
-            report["queued"] += 1
+            report["queued"] += inputs
             _withdraw(tx, fire, call.actor, report)
     if again:
         tx.session.run(statements.forget_answers, of_lane=lane)

@@ -105,6 +105,7 @@ tokens_after = (
 tokens_containing = tokens_after.where(
     versions.c.data.contains(bindparam("needle"), escape="!") | ~versions.c.data.like("{%")
 )
+reserved_tokens = _waiting.where(_is(tokens, "place"), versions.c.extra.like('%"only":%'))
 read_tokens = _waiting.where(_chosen_tokens).order_by(versions.c.token)
 live_versions = select(tokens.c.seq).where(_chosen_tokens)
 evictable_tokens = (

@@ -68,6 +68,9 @@ class ReplyReader:
                 status=reply.status,
                 body=reply.excerpt(secrets),
             )
+        elif value is None:
+            # A null result emits nothing, so the input would vanish.
+            value = {"status": reply.status, "value": None}
         elif value is NOT_JSON or not (
             # A page that says 42 or true is text, unless someone calls it JSON.
             isinstance(value, dict | list) or self._needs_json or "json" in content_type.lower()
