@@ -8,10 +8,10 @@ from typing import Any
 from workbench.errors import Invalid
 from workbench.language.compiler import Compiler
 from workbench.language.grammar import parse
-from workbench.language.keys import ascending, descending
+from workbench.language.keys import ascending, descending, identity
 from workbench.language.resolve import Reads, Resolver
 from workbench.language.source import invalid_at
-from workbench.language.tree import Apply, Constant, Field, Node, Ordering
+from workbench.language.tree import Apply, Constant, Field, Node, Ordering, Step
 from workbench.language.values import Scope
 
 Data = dict[str, Any]
@@ -24,6 +24,15 @@ class Equality:
     own: Callable[[Data], Any]
     other: Callable[[Scope], Any]
     references: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """The fields that a query sets equal to constants. A match has the `wanted` key."""
+
+    fields: tuple[tuple[Step, ...], ...]
+    key_of: Callable[[Data], tuple[bytes, ...]]
+    wanted: tuple[bytes, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +53,7 @@ class Query:
     """Bytes that sort in the order of ORDER BY."""
     needles: tuple[str, ...]
     """Every matching token has each of these as a string value."""
+    lookup: Lookup | None = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +95,7 @@ def _compile_query(text: str, aliases: frozenset[str]) -> Query:
         equalities=tuple(_equalities(joined)),
         rank=_rank(select.order, resolver) if select.order else None,
         needles=tuple(dict.fromkeys(_needles(alone))),
+        lookup=_lookup(alone),
     )
 
 
@@ -157,6 +168,22 @@ def _needles(terms: list[Node]) -> Iterator[str]:
         match sides:
             case Field(), Constant(str(literal)):
                 yield literal
+
+
+def _lookup(terms: list[Node]) -> Lookup | None:
+    wanted = {
+        own: identity(other.value)
+        for own, other in _equated(terms)
+        if isinstance(own, Field) and isinstance(other, Constant)
+    }
+    if not wanted:
+        return None
+    readers = [Compiler().compile(own) for own in wanted]
+    return Lookup(
+        tuple(own.steps for own in wanted),
+        lambda data: tuple([identity(read(data)) for read in readers]),
+        tuple(wanted.values()),
+    )
 
 
 def _rank(order: tuple[Ordering, ...], resolver: Resolver) -> Callable[[Data], bytes]:

@@ -8,11 +8,12 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from workbench.core import events
-from workbench.core.tokens import Token
 from workbench.engine import tokens
 from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, NotFound
 from workbench.language import NOW, Query, compile_query
+from workbench.nets import lookups
+from workbench.nets.lookups import Found
 from workbench.operations import ReadablePlace, WritablePlace, operation
 from workbench.operations.principal import ACCESS
 from workbench.runner import Call
@@ -21,7 +22,6 @@ from workbench.store.blobs import read_token
 
 LOADED_FILES = ""
 PAGE_BYTES = 32 * 1024 * 1024
-Found = tuple[Token, bool]
 
 
 @operation("place.add", "design")
@@ -86,19 +86,20 @@ def load(
     return outcome | {"repeat": False}
 
 
-def _matching(tx: Transaction, place: str, query: Query, after: int = 0) -> Iterator[Found]:
-    tx.place(place)
+def _matching(tx: Transaction, candidates: Iterator[Found], query: Query) -> Iterator[Found]:
     accepts, joins, scope = query.accepts, query.joins, {NOW: tx.now}
-    for found in tokens.scan(tx.session, place, after, query.needles):
+    for found in candidates:
         data = found[0].data
         if (accepts is None or accepts(data)) and (joins is None or joins(data, scope)):
             yield found
 
 
-def select(tx: Transaction, place: str, query: Query, limit: int | None = None) -> Iterator[Found]:
+def _select(
+    tx: Transaction, candidates: Iterator[Found], query: Query, limit: int | None = None
+) -> Iterator[Found]:
     """What the query selects, in its order; at most `limit` of them."""
     limits = [most for most in (limit, query.limit) if most is not None]
-    found, most, rank = _matching(tx, place, query), min(limits, default=None), query.rank
+    found, most, rank = _matching(tx, candidates, query), min(limits, default=None), query.rank
     if rank is None:
         return islice(found, most)
     if most is None:
@@ -112,7 +113,8 @@ def count(call: Call, place: ReadablePlace, arcql: str | None = None) -> int:
     if not arcql:
         return call.tx.place(place).count
     query = compile_query(arcql)
-    return sum(1 for _ in islice(_matching(call.tx, place, query), query.limit))
+    found = _matching(call.tx, lookups.candidates(call, place, query), query)
+    return sum(1 for _ in islice(found, query.limit))
 
 
 @operation("place.query", "read")
@@ -126,11 +128,13 @@ def query(
 ) -> dict[str, Any]:
     """A page of the tokens that match a query. While `next` is set, pass it as `cursor`."""
     compiled, (after, served) = compile_query(arcql or ""), cursor
+    candidates = lookups.candidates(call, place, compiled, 0 if compiled.rank else after)
     if compiled.rank:
-        found = islice(select(call.tx, place, compiled, limit and served + limit + 1), served, None)
+        ranked = _select(call.tx, candidates, compiled, limit and served + limit + 1)
+        found = islice(ranked, served, None)
     else:
         left = None if compiled.limit is None else max(compiled.limit - served, 0)
-        found = islice(_matching(call.tx, place, compiled, after), left)
+        found = islice(_matching(call.tx, candidates, compiled), left)
     page: list[dict[str, Any]] = []
     size = 0
     for token, claimed in found:
@@ -148,10 +152,12 @@ def _chosen(call: Call, place: str, ids: list[int] | None, arcql: str | None) ->
     call.principal.require_places([place], writing=False)
     tx.place(place)
     tx.flush()
-    if (ids is None) == (arcql is None):
+    # As a query, blank text would choose every token.
+    if (ids is None) != bool(arcql and arcql.strip()):
         raise Invalid('Say which tokens: give their ids, or a query. "FROM $" means all of them.')
     if ids is None:
-        return select(tx, place, compile_query(arcql or ""))
+        compiled = compile_query(arcql or "")
+        return _select(tx, tokens.scan(tx.session, place, 0, compiled.needles), compiled)
     rows = tx.session.rows(statements.read_tokens, of_lane="", of_place=place, ids=ids)
     if missing := set(ids) - {row[1] for row in rows}:
         raise NotFound(
