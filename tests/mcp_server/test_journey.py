@@ -138,10 +138,12 @@ def test_stdio_reaches_a_model_on_a_server_with_the_credentials_rights(server):
 @pytest.mark.parametrize("ending", ["end of input", "signal"])
 def test_only_protocol_reaches_stdout_and_the_server_ends_when_told(ending, request, tmp_path):
     where = ["--model", str(tmp_path / "raw.db")]
+    action = {"command": ["echo", "noise"]}
     if ending == "signal":
         where = ["--model", request.getfixturevalue("postgres").url, "--name", "raw"]
+        action = {"map": {"stdout": "noise"}}
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
-    noisy = {"lane": "noisy", "command": ["echo", "noise"], "writes": "heard"}
+    noisy = {"lane": "noisy", "writes": "heard", **action}
     requests = [
         ("initialize", hello | {"clientInfo": {"name": "raw", "version": "1"}}),
         ("tools/call", {"name": "add_lane", "arguments": noisy}),

@@ -124,7 +124,7 @@ def test_a_client_limited_to_places_learns_nothing_of_the_others(server):
         assert "may not read" in caller.error("event_trail", place="vault-room")
 
 
-def test_every_operation_is_a_tool_unless_it_names_a_file_or_gives_a_secret(agent):
+def test_every_operation_is_a_tool_but_those_for_the_owner_and_for_executors(agent):
     offered = {
         tools(full=True)[name].runs for name in agent.tools().keys() - {"guide", "read_more"}
     }
@@ -133,6 +133,8 @@ def test_every_operation_is_a_tool_unless_it_names_a_file_or_gives_a_secret(agen
     assert OPERATIONS.keys() - offered - for_executors == {
         "history.backup",
         "place.load",
+        "tool.register_global",
+        "tool.remove_global",
         "webhook.secret",
     }
     assert not offered & for_executors

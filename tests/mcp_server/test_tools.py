@@ -51,6 +51,8 @@ def test_every_schema_is_plain_and_every_curated_argument_is_described(agent, cu
         ("add_lane", {"lane": "x", "reads": "a", "map": {"n": "${inpt.data.n}"}}, "'input'"),
         ("add_lane", {"lane": "x", "reads": "a", "options": {"fanout": 1}}, "'fan_out'"),
         ("add_lane", {"lane": "x", "schedule": "daily"}, "five fields"),
+        ("event_trail", {"types": ["fire.fail"]}, "Did you mean 'fire.failed'?"),
+        ("settle", {"seconds": "inf"}, "at most 25"),
         ("guide", {"topic": "bilding"}, "Did you mean 'building'?"),
         ("read_more", {"cursor": "7"}, "Copy the cursor"),
     ],
@@ -62,6 +64,22 @@ def test_an_error_says_how_to_fix_the_call(curated, tool, arguments, advice):
 def test_null_stands_for_an_argument_left_out(agent):
     agent("add_place", place="nulls", label=None)
     assert agent("query_tokens", place="nulls", meta=None, cursor=None)["tokens"] == []
+
+
+def test_a_blank_query_deletes_nothing(agent):
+    agent("add_place", place="precious")
+    agent("put_tokens", place="precious", items=[{}])
+
+    assert "Say which tokens" in agent.error("delete_tokens", place="precious", arcql=" ")
+    assert agent("count_tokens", place="precious") == {"count": 1}
+
+
+def test_an_object_or_a_list_sent_as_json_text_is_understood(agent):
+    quoted = {"reads": "2024", "map": '{"n": "${input.data.n}"}', "writes": '["left", "right"]'}
+
+    assert agent("add_lane", lane="quoted", **quoted)["new_places"] == ["2024", "left", "right"]
+    agent("put_tokens", place="2024", items='[{"n": 1}]')
+    assert agent("dry_run", lane="quoted")["outputs"][0]["data"] == {"n": 1}
 
 
 @pytest.mark.parametrize("topic", PATTERNS)

@@ -8,9 +8,10 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 from sqlalchemy import ColumnElement, Select, bindparam, exists, or_, select
 
+from workbench.core import events as event_types
 from workbench.core.events import Event
 from workbench.core.values import iso
-from workbench.errors import NotFound
+from workbench.errors import Invalid, NotFound, suggest
 from workbench.history.tables import FILTERS, require_known, visibility
 from workbench.operations import Serial, operation
 from workbench.runner import Call
@@ -20,6 +21,7 @@ from workbench.store.schema import events, versions
 from workbench.store.session import Row, Session
 
 TOKENS_SHOWN = 10
+TYPES = {kind for name, kind in vars(event_types).items() if name.isupper() and type(kind) is str}
 _BOOKKEEPING = ("kept", "parked", "freed", "still_parked", "state")
 
 
@@ -60,7 +62,7 @@ def trail(
     call: Call,
     lane: str | None = None,
     place: str | None = None,
-    correlation_id: str | None = None,
+    correlation_id: str | int | None = None,
     types: list[str] | None = None,
     limit: Annotated[int, Field(ge=1, le=1000)] = 20,
     cursor: Serial | None = None,
@@ -70,12 +72,16 @@ def trail(
     Each event names the tokens that it read and wrote. While `next` is set, pass it as `cursor`.
     """
     require_known(call, lane, place)
+    for kind in types or ():
+        if kind not in TYPES:
+            raise Invalid(f"There is no type of event {kind[:80]!r}. {suggest(kind[:80], TYPES)}")
     session = call.tx.session
-    wanted = {"lane": lane, "types": types, "place": place}
+    correlation = None if correlation_id is None else str(correlation_id)
+    wanted = {"lane": lane, "types": types or None, "place": place}
     given: dict[str, Any] = {name: value for name, value in wanted.items() if value is not None}
     given |= visibility(call)
-    if correlation_id is not None:
-        given |= _line_of(call, correlation_id)
+    if correlation is not None:
+        given |= _line_of(call, correlation)
 
     def matching(before: int) -> Iterator[dict[str, Any]]:
         statement = _newest_where("before", *given)
@@ -84,7 +90,7 @@ def trail(
                 read, wrote = _read(session, event.read()), _read(session, event.produced())
                 touched = (*read, *wrote)
                 if place in (None, event.place, *(version.place for version in touched)) and (
-                    correlation_id in (None, *(version.correlation for version in touched))
+                    correlation in (None, *(version.correlation for version in touched))
                 ):
                     yield _row(event, read, wrote)
             if len(rows) <= limit:

@@ -11,8 +11,10 @@ from workbench.runner import Call
 
 @operation("model.status", "read")
 def status(call: Call) -> dict[str, Any]:
-    """Whether the model can work: a process runs it, it is not paused, and no lane lacks an LLM,
-    a credential, a function or an executor. Also says who the caller is, and what it may do.
+    """Whether the model can work, and what stands in its way.
+
+    It can if a process runs it, it is not paused, and no lane lacks an LLM, a credential, a
+    function or an executor. Also says who the caller is, and what it may do.
     """
     tx, runner = call.tx, call.runner
     paused, has_runner = (

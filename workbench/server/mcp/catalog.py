@@ -55,6 +55,12 @@ CURATED = (
         "A lane's inscription, then its earlier versions, with who made each.",
         shape=shapes.newest_first("versions"),
     ),
+    Tool(
+        "list_tools",
+        "tool.list",
+        "The scripts, services, containers and nets that a lane can call as its `tool`.",
+        shape=shapes.rows_under("tools"),
+    ),
     Tool("set_schedule", "lane.schedule", effect="sets"),
     Tool("start_lane", "lane.start", effect="sets"),
     Tool("stop_lane", "lane.stop", effect="sets"),
@@ -64,6 +70,7 @@ CURATED = (
         "put_tokens",
         "place.put",
         fields={
+            "place": "The id of a place that add_place or a lane has created.",
             "items": {
                 "description": "The tokens: one JSON object each.",
                 "items": {"type": "object"},
@@ -110,7 +117,7 @@ CURATED = (
         fields={
             "lane": "Only this lane's events.",
             "place": "Only events that read or changed this place.",
-            "correlation_id": "Follow one piece of work. A token that was put has its id, as text.",
+            "correlation_id": "Follow one piece of work. A token that was put has its own id.",
             "types": 'Only these, such as ["fire.failed", "fire.parked", "lane.deployed"].',
         },
     ),

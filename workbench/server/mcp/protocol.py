@@ -13,7 +13,7 @@ from workbench.core.values import encode, shorten
 from workbench.errors import Invalid, NotFound, WorkbenchError, nearest
 from workbench.server.mcp.guides import find_guide, guides
 from workbench.server.mcp.replies import MAX_REPLY_BYTES, Replies
-from workbench.server.mcp.schemas import Json
+from workbench.server.mcp.schemas import Json, kinds_of
 from workbench.server.mcp.seat import Seat
 from workbench.server.mcp.tool import IDEMPOTENCY_KEY, Tool
 
@@ -160,8 +160,9 @@ def _check_names(tool: str, schema: Json, given: Json) -> None:
 
 def _signature(schema: Json) -> str:
     def described(name: str, part: Json) -> str:
-        kinds = dict.fromkeys(choice.get("type", "any") for choice in part.get("anyOf", [part]))
-        return f"{name} ({' or '.join(kinds)}{', required' * (name in schema['required'])})"
+        return (
+            f"{name} ({' or '.join(kinds_of(part))}{', required' * (name in schema['required'])})"
+        )
 
     arguments = [described(name, part) for name, part in schema["properties"].items()]
     return f"It takes {', '.join(arguments) or 'no arguments'}."

@@ -16,7 +16,11 @@ HELD_BYTES, HELD_REPLIES = 64 * 1024 * 1024, 256
 
 _MARK_BYTES = 140
 _LEAST_SHARE = 4 * _MARK_BYTES
-_SLOTS = {str: ("text", "characters"), list: ("items", "items"), dict: ("fields", "fields")}
+_SLOTS: dict[type, tuple[str, str]] = {
+    str: ("text", "characters"),
+    list: ("items", "items"),
+    dict: ("fields", "fields"),
+}
 
 Json = dict[str, Any]
 
@@ -73,8 +77,8 @@ class _Held:
 
     def _part(self, whole: Any, start: int, room: int, then: Json) -> tuple[Any, int]:
         """As much from `start` on as fits, with a mark if more follows; and where it ends."""
-        take = {str: self._characters, list: self._items, dict: self._fields}[type(whole)]
-        part: Any = take(whole, start, room - _MARK_BYTES)
+        takers: dict[type, Any] = {str: self._characters, list: self._items, dict: self._fields}
+        part = takers[type(whole)](whole, start, room - _MARK_BYTES)
         end = start + len(part)
         if end < len(whole):
             mark = self._mark(whole, end, then)

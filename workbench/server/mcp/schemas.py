@@ -24,6 +24,10 @@ def schema_of(model: type[BaseModel]) -> Json:
     return _plain(schema, schema.pop("$defs", {}), frozenset())
 
 
+def kinds_of(schema: Json) -> list[str]:
+    return list({choice.get("type", "any"): None for choice in schema.get("anyOf", [schema])})
+
+
 def _plain(schema: Json, definitions: Json, inside: frozenset[str]) -> Json:
     """With no references, titles or tuples, and no null where leaving it out says the same."""
     schema = {word: value for word, value in schema.items() if word != "title"}

@@ -14,7 +14,7 @@ Run = Callable[[str, str, dict[str, Any], str | None], Awaitable[Any]]
 
 
 def reading_only(principal: Principal) -> Principal:
-    return replace(principal, rights={"read"} & set(principal.rights))
+    return replace(principal, rights=[right for right in principal.rights if right == "read"])
 
 
 @dataclass(frozen=True)

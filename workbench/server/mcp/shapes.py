@@ -10,7 +10,11 @@ Json = dict[str, Any]
 
 _NEXT_STEP = {
     "stopped": "start_lane, or fire_once.",
-    "paused": "resume.",
+    "paused": "Someone may have paused it on purpose. Ask the user before you call resume.",
+    **dict.fromkeys(
+        ("budget", "no_provider", "no_executor", "no_host"),
+        "Tell the user what is missing. The tokens wait, and the lane resumes by itself.",
+    ),
     "no_tokens": "put_tokens, or diagnose the lane that feeds this one.",
     "no_match": "Compare the query with the nearest miss. Then update_tokens, or add_lane again.",
     "claimed": "settle.",

@@ -7,15 +7,18 @@ from typing import Any, Literal
 
 from mcp.types import ToolAnnotations
 
-from workbench.core.values import iso
+from workbench.core.values import decode, iso
+from workbench.errors import Invalid
 from workbench.operations import Operation, Principal, find_operation
-from workbench.server.mcp.schemas import GLOSSARY, Json, schema_of
+from workbench.server.mcp.schemas import GLOSSARY, Json, kinds_of, schema_of
 
 IDEMPOTENCY_KEY = "idempotency_key"
 ORIGIN = "origin"
 
+_KINDS = {dict: ["object"], list: ["array"], int: ["integer", "number"], float: ["number"]}
 _PATHS = {"path", "file"}
 _REVEALS_SECRETS = {"webhook.secret"}
+_OWNER_ONLY = {"tool.register_global", "tool.remove_global"}
 _TIMES = {"at", "started", "created", "updated", "next", "last", "last_seen", "expires"}
 _KEY_SCHEMA = {
     "type": "string",
@@ -53,7 +56,7 @@ class Tool:
         arguments = self.operation.arguments.model_fields
         needs_path = any(arguments[name].is_required() for name in _PATHS & arguments.keys())
         reveals = self.operation.right == "execute" or self.runs in _REVEALS_SECRETS
-        return not (reveals or needs_path)
+        return not (reveals or needs_path or self.runs in _OWNER_ONLY)
 
     def allows(self, principal: Principal) -> bool:
         if self.operation.right is None:
@@ -90,19 +93,23 @@ class Tool:
 
     def arguments(self, given: Json, caller: str) -> Json:
         """The operation's arguments, from those that the caller was offered."""
-        arguments = dict(given)
+        arguments = {
+            name: _unquoted(value, self.schema["properties"][name]) for name, value in given.items()
+        }
         for name, own in self.fields.items():
             if isinstance(own, dict) and "default" in own:
                 arguments.setdefault(name, own["default"])
-            if isinstance(own, dict) and "maximum" in own and type(given.get(name)) in (int, float):
-                arguments[name] = min(given[name], own["maximum"])
-        if self.runs == "batch" and isinstance(given.get("calls"), list):
-            arguments["calls"] = [_step(step, caller) for step in given["calls"]]
+            if isinstance(own, dict) and "maximum" in own and name in arguments:
+                if type(arguments[name]) not in (int, float):
+                    raise Invalid(f"{self.name}: {name} is a number, at most {own['maximum']:,}.")
+                arguments[name] = min(arguments[name], own["maximum"])
+        if self.runs == "batch" and isinstance(arguments["calls"], list):
+            arguments["calls"] = [_step(step, caller) for step in arguments["calls"]]
         return _from(caller, self.operation, arguments | self.fixed)
 
     def reply(self, result: Any) -> Json:
-        if isinstance(result, list):
-            result = [_with_iso_times(row) for row in result]
+        is_table = isinstance(result, list)
+        result = [_with_iso_times(row) for row in result] if is_table else _with_iso_times(result)
         if self.shape:
             result = self.shape(result)
         if result is None:
@@ -110,6 +117,18 @@ class Tool:
         if isinstance(result, dict):
             return result
         return {"rows" if isinstance(result, list) else "result": result}
+
+
+def _unquoted(value: Any, schema: Json) -> Any:
+    """LLMs often send an object or a list as JSON text, which might else pass for a place's id."""
+    kinds = kinds_of(schema)
+    if not isinstance(value, str) or kinds == ["string"]:
+        return value
+    try:
+        meant = decode(value)
+    except (ValueError, RecursionError):
+        return value
+    return value if set(kinds).isdisjoint(_KINDS.get(type(meant), ())) else meant
 
 
 def _from(caller: str, operation: Operation, arguments: Json) -> Json:
