@@ -108,7 +108,7 @@ def perform(verb: Verb, read_arguments: Callable[[], dict[str, Any]], options: O
         else:
             result = connection.call(verb.name, arguments, key=options.idempotency_key)
         show(result if options.json else _VIEWS.get(verb.name, _as_it_is)(result), options)
-        if verb.right != "read" and not verb.name.startswith(catalog.PROTOCOLS):
+        if "read" not in (verb.right, verb.mode) and not verb.name.startswith(catalog.PROTOCOLS):
             note_if_nobody_runs(connection)
     if isinstance(result, dict):
         _judge(verb, result)
@@ -197,5 +197,9 @@ def _as_it_is(result: Any) -> Any:
 _VIEWS: dict[str, Callable[[Any], Any]] = {
     "history.events": _events,
     "place.query": _tokens,
+    "history.trail": lambda page: page["events"],
     "place.put": _added,
+    "place.update": lambda count: f"Updated {counted(count, 'token')}.",
+    "place.delete": lambda count: f"Deleted {counted(count, 'token')}.",
+    "lane.retry": lambda count: f"Freed {counted(count, 'token')}.",
 }

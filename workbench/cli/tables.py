@@ -17,7 +17,8 @@ NARROWEST_CUT = 14
 # Padding every row to one huge cell would take rows times that cell's length.
 WIDEST_PADDED = 200
 
-_TIME = re.compile(r"(\w+_)?(at|created|updated|modified|started|last|next|seen|expires|due)")
+_TIME = re.compile(r"(\w+_)?(at|created|updated|modified|started|last|next|seen|expires|due|tick)")
+_ISO = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)\.\d+\+00:00")
 
 
 class Literal:
@@ -38,6 +39,8 @@ def cell(name: str, value: Any) -> str:
         return ""
     elif type(value) in (int, float) and 1e9 < value < 1e16 and _TIME.fullmatch(name):
         return timestamp(value / 1e6 if value > 1e11 else value)
+    elif isinstance(value, str) and _TIME.fullmatch(name) and (iso := _ISO.fullmatch(value)):
+        return f"{iso[1]} {iso[2]}Z"
     elif isinstance(value, float):
         value = round(value, 6)
     elif isinstance(value, bool):

@@ -1,5 +1,6 @@
 """`workbench tail`."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -59,6 +60,8 @@ def tail(
     follow
         Wait for new events.
     """
+    # The driver would report each connection that it drops, between the events.
+    logging.getLogger("psycopg").addHandler(logging.NullHandler())
     filters = {"lane": lane, "place": place, "types": _types(type) or None}
     with connected(model, name) as connection:
         log = _Log(connection, filters | {"since": since and seconds(since)})
