@@ -202,7 +202,8 @@ class Pump:
         # One batch at a time, on one worker, is what keeps a SINGLE lane in order.
         if lane.in_flight > self._claimed[lane.id]:
             return 0
-        ahead = 1 if plan.inscription.on_park == "hold" else self._host.claims_ahead(plan)
+        needs_outcome = plan.inscription.on_park == "hold" or plan.presets.feeds_itself
+        ahead = 1 if needs_outcome else self._host.claims_ahead(plan)
         return min(allowance, ahead - lane.in_flight)
 
     def _rivals(self, lane: LaneState) -> list[LaneState]:
@@ -217,6 +218,11 @@ class Pump:
             self.later.add(lane.id)
             return
         free = (most - tx.places[place].count for place, most in plan.capacities.items())
+        # A token that `retain` has displaced is the oldest, so it would be the one to bind.
+        context = plan.presets.context
+        if not context.isdisjoint(tx.retain):
+            evict(tx, context)
+            tx.flush()
         binder = Binder.of(tx, lane, plan, expect=max(min([room, *free]), 1))
         if rivals:
             room = 1
@@ -247,7 +253,7 @@ class Pump:
                     ticks.spend_permit(lane)
                     if lane.permit is None:
                         break
-                if fired == room:
+                if fired == room or (tx.retain and not context.isdisjoint(tx.retain)):
                     tx.woken.add(lane.id)
                     break
                 if perf_counter() > deadline or tx.bytes_added > BYTES_PER_TRANSACTION:
