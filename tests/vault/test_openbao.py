@@ -206,3 +206,17 @@ def test_a_wrong_setting_never_falls_back_to_the_file(monkeypatch, kind, cause):
     monkeypatch.setenv("WORKBENCH_VAULT", kind)
     with pytest.raises(wb.Invalid, match=cause):
         wb.open("m")
+
+
+def test_a_command_waits_out_an_outage_and_then_gets_its_credentials(lane, token_file, model, bao):
+    lane.stop()
+    command = model.lane("run", reads="in", command=["printenv", "KEY"], writes="out")
+    command.start().set_credentials(KEY=SECRET)
+    with sealed(bao, token_file):
+        eventually(lambda: not model.readiness().set_index("lane").ready["ask"])
+        model["in"].put({})
+        eventually(lambda: "is sealed" in command.diagnose().message)
+
+    eventually(model["out"].count)
+    assert list(model.fires().status) == ["succeeded"]
+    assert model["out"].query()[0].data["stdout"] == "[redacted]\n"
