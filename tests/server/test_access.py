@@ -103,8 +103,9 @@ def test_a_token_works_until_its_client_is_revoked_even_if_the_name_returns(serv
 def test_a_token_that_the_server_did_not_sign_is_refused(server, api):
     token = sign_in(server, server.credential("reader")).json()["access_token"]
     claims = jwt.decode(token, options={"verify_signature": False})
+    unsigned = jwt.encode(claims, None, "none")
     with server.http() as client:
-        for forged in (jwt.encode(claims, None, "none"), jwt.encode(claims, "k" * 64), token[:-4]):
+        for forged in (unsigned, jwt.encode(claims, jwt.Key.load("k" * 64, "HS256")), token[:-4]):
             assert client.get(api, headers={"authorization": f"Bearer {forged}"}).status_code == 401
 
 

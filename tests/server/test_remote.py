@@ -92,3 +92,50 @@ def test_a_credential_in_the_url_works_and_is_never_shown(server, remote):
 def test_a_credential_is_not_sent_unencrypted_to_another_machine():
     with pytest.raises(wb.Refused, match="not encrypted"):
         wb.open("http://workbench.invalid", name="m", credential="a:b")
+
+
+def test_a_notebooks_functions_run_for_a_remote_model(remote):
+    @remote.lane(reads="in", writes="parts", errors="bad")
+    def split(token):
+        return [{"part": part} for part in token["text"].split()]
+
+    @remote.lane(reads="parts", writes="out", concurrency=4)
+    async def shout(token):
+        return {"part": token["part"].upper()}
+
+    @remote.lane(reads="out", writes="sizes", batch=True)
+    def size(frame):
+        return frame.assign(size=frame["part"].str.len())
+
+    remote["in"].put([{"text": "a bb"}, {"text": None}, {"text": "ccc"}])
+    remote.settle(60)
+    sizes = remote["sizes"].tokens().sort_values("size")
+    assert sizes.values.tolist() == [["A", 1], ["BB", 2], ["CCC", 3]]
+    assert "AttributeError" in remote["bad"].query()[0].data["traceback"]
+
+
+def test_tokens_wait_while_the_remote_kernel_is_gone_or_lacks_a_name(server, remote):
+    names = {}
+    exec("def tag(token): return {'tag': LATER}", names)
+    with server.open(remote.name) as kernel:
+        kernel.lane(reads="in", writes="out")(names["tag"])
+        kernel["in"].put({})
+        assert kernel["tag"].diagnose().reason == "no_host"
+        names["LATER"] = "now"
+        kernel.settle(60)
+    remote["in"].put({})
+    assert remote["tag"].diagnose().reason == "no_host"
+    assert [token.data for token in remote["out"].query()] == [{"tag": "now"}]
+
+
+def test_a_remote_function_that_overruns_is_timed_out(remote):
+    release = threading.Event()
+
+    @remote.lane(reads="in", writes="out", errors="late", timeout_ms=50, retry=1)
+    def stuck(token):
+        release.wait(60)
+
+    remote["in"].put({})
+    remote.settle(60)
+    release.set()
+    assert remote["late"].query()[0].data["cause"] == "timeout"

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Literal
 
+import jwt
 import msgspec
 
 from workbench.connection.records import credential_path, server_folder
@@ -126,18 +127,14 @@ class Clients:
         return client if client and hmac.compare_digest(client.digest, _digest(secret)) else None
 
     @cached_property
-    def _key(self) -> bytes:
-        return self._key_path.read_bytes()
+    def _key(self) -> jwt.Key:
+        return jwt.Key.load(self._key_path.read_bytes(), "HS256")
 
     def token_for(self, client: Client, seconds: int) -> str:
-        import jwt
-
         claims = {"sub": client.id, "gen": client.generation, "aud": _AUDIENCE}
         return jwt.encode(claims | {"exp": int(time.time()) + seconds}, self._key, "HS256")
 
     def by_token(self, token: str) -> Client | None:
-        import jwt
-
         try:
             name, generation, expires = self._claims(token)
         except jwt.InvalidTokenError:
@@ -147,8 +144,6 @@ class Clients:
         return client if valid else None
 
     def _verified(self, token: str) -> tuple[str, str, int]:
-        import jwt
-
         needed = ["sub", "gen", "exp"]
         claims = jwt.decode(token, self._key, ["HS256"], {"require": needed}, audience=_AUDIENCE)
         return claims["sub"], claims["gen"], claims["exp"]

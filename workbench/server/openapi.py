@@ -134,7 +134,7 @@ def document(app: FastAPI, public_url: str) -> Json:
     }
     components = whole.setdefault("components", {})
     components["schemas"] = components.get("schemas", {}) | schemas["$defs"] | {"Error": _ERROR}
-    flows = {"clientCredentials": {"tokenUrl": SIGN_IN, "scopes": {}}}
+    flows = {"clientCredentials": {"tokenUrl": public_url + SIGN_IN, "scopes": {}}}
     components["securitySchemes"] = {
         "token": {"type": "oauth2", "flows": flows},
         "credential": {"type": "http", "scheme": "basic"},
