@@ -56,7 +56,8 @@ def test_lookups_agree_with_a_scan_while_tokens_come_change_and_go(address):
         assert matched > 500
 
 
-def test_a_slow_reader_sees_its_own_moment_and_misleads_no_later_one(model):
+@pytest.mark.parametrize("queries_between", [1, 2])
+def test_a_slow_reader_sees_its_own_moment_and_misleads_no_later_one(model, queries_between):
     changed, gone, _ = model.add_place("a").put([{"x": "old"}, {"x": "old"}, {}])
     runner, count = model.connection.runner, find_operation("place.count").function
 
@@ -64,5 +65,6 @@ def test_a_slow_reader_sees_its_own_moment_and_misleads_no_later_one(model):
         model["a"].update(changed, {"x": "new"})
         model["a"].delete(gone)
         for _ in range(3):
-            assert ids(model, "x == 'new'") == [changed]
+            for _ in range(queries_between):
+                assert ids(model, "x == 'new'") == [changed]
             assert count(Context(owner(), runner, earlier), "a", "x == 'old'") == 2

@@ -9,12 +9,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from anyio import to_thread
 from mcp.server.stdio import stdio_server
 
 from workbench.connection.local import LocalConnection
 from workbench.connection.protocol import Connection
 from workbench.operations import Principal
+from workbench.server import calls
 from workbench.server.mcp.protocol import mcp_server
 from workbench.server.mcp.seat import Seat, reading_only
 
@@ -33,8 +33,7 @@ def serve_stdio(connection: Connection, *, read_only: bool = False, full: bool =
         principal = reading_only(principal) if read_only else principal
 
     async def run(model: str, operation: str, arguments: dict[str, Any], key: str | None) -> Any:
-        call = partial(connection.call, operation, arguments, key=key)
-        return await to_thread.run_sync(call, abandon_on_cancel=True)
+        return await calls.waiting(partial(connection.call, operation, arguments, key=key))
 
     asyncio.run(_serve(Seat(principal, [connection.name], run, full), connection))
 
