@@ -124,6 +124,7 @@ def test_a_reader_of_some_places_sees_no_source(model):
         ({}, "Say what tool"),
         ({"script": "x", "http": "https://example.com"}, "Say what tool"),
         ({"script": "echo $(date) done"}, "not Python.*'bash'"),
+        ({"script": "\n"}, "empty"),
         ({"script": "job.py"}, "pathlib.Path"),
         ({"script": "#" * 2**20}, "1 MiB"),
         ({"script": "1", "timeout": 5}, "timeoutMs"),
@@ -143,7 +144,7 @@ def test_a_bad_definition_is_refused_with_its_cause(model, options, message):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_script_file_is_the_same_however_it_was_saved(model, tmp_path, encoding, newline):
     source = "#!/usr/bin/env bash\necho 'Grüße'\n"
     (tmp_path / "greet").write_text(source, encoding, newline=newline)

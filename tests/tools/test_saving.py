@@ -66,6 +66,7 @@ FUNCTIONS = {
 @m.lane(name=x, reads=a, writes=out, errors=out, save=save)
 def f(row: Row) -> Row:
     print("noise", {"not": "the result"}); os.system("echo more noise")
+    display(open(os.devnull).read())
     text = """two
     lines"""
     return {"area": Shape(row["n"]).grown().area(), "fib": fib(20), "quoted": quoted(text),

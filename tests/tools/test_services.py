@@ -106,3 +106,13 @@ def test_a_long_call_is_picked_up_by_its_caller_only(tmp_path, server):
         with pytest.raises(wb.NotFound):
             other.connection.call("tool.result", arguments)
         assert model.connection.call("tool.result", arguments)["result"] == {"late": True}
+
+
+def test_putting_a_token_is_no_way_to_call_a_tool(model, server):
+    tool = model.add_tool("t", http=server.url)
+    tool.call({})
+    model.start()
+    model["tool:t:calls"].put({"input": {}, "args": []})
+    model.settle(20)
+    assert len(server.requests) == 1
+    assert tool.call({}) == {"ok": True}

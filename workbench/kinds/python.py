@@ -1,6 +1,7 @@
 """The python lane: a notebook function. The model knows its source; only its kernel can run it."""
 
 import ast
+import asyncio
 import builtins
 import dis
 import inspect
@@ -151,7 +152,9 @@ class PythonAction(Action):
         held = self.held(fire.resources)
         try:
             return result_of(await self._invoke(held, fire.binding))
-        except (Exception, SystemExit) as error:
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # even a KeyboardInterrupt, which would end the event loop
             raise self._setback(held, error) from None
 
     def _setback(self, held: NotebookFunction, error: BaseException) -> Fault | Outage:

@@ -40,7 +40,8 @@ def _calling_lane(call: Call, tx: Transaction, reference: str) -> LaneState:
         "id": name,
         "kind": "tool",
         "description": "Direct calls of the tool.",
-        "presets": {"call": {"placeId": name + CALLS}},
+        # It binds nothing by itself, or the right to put a token would be the right to call.
+        "presets": {"call": {"placeId": name + CALLS, "arcql": "FROM $ WHERE 0 == 1"}},
         "action": {"tool": reference, "input": "${call.data.input}", "args": "${call.data.args}"},
         "emit": [{"to": None, "when": "success"}, {"to": None, "when": "error"}],
         "mode": "FOREACH",

@@ -65,7 +65,9 @@ def register(
     force: bool = False,
     origin: str = lanes.THIS_PROCESS,
 ) -> dict[str, Any]:
-    """Add a tool to the model's catalog, or give it a new version. The definition is one of:
+    """Add a tool to the model's catalog, or give it a new version.
+
+    The definition is one of:
 
     {"kind": "script", "source": TEXT, "runtime": "python" or "bash" or another program}
     {"kind": "http", "request": {"url": ..., and other fields of an http action}}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from workbench.core.outcome import Fault, Result
-from workbench.core.values import decode, encode_checked, shorten
+from workbench.core.values import decode, encode_given, shorten
 from workbench.errors import Invalid
 
 # Mistakes in the code or the data, which a second try would only repeat.
@@ -47,7 +47,7 @@ def result_of(returned: Any) -> Result:
 
 
 def _token_data(returned: Any) -> Any:
-    data = decode(encode_checked(returned))
+    data = decode(encode_given(returned))
     if type(data) is not dict and data is not None:
         raise Invalid(
             f"It returned a {type(returned).__name__}. Return a dict, a list of dicts, a "

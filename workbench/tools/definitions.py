@@ -104,7 +104,7 @@ class Function(Spec):
 
 class Script(Definition):
     kind: Literal["script"]
-    source: Annotated[Argument, Field(min_length=1)]
+    source: Argument
     runtime: Word = "python"
     """The program that is given the script's path."""
     function: Function | None = None
@@ -122,6 +122,8 @@ class Script(Definition):
 
     def check(self) -> None:
         super().check()
+        if not self.source.strip():
+            raise Invalid("the script is empty. Give its source.")
         if self.runtime != "python":
             return
         try:
@@ -187,4 +189,4 @@ def _with_unix_lines(given: dict[str, Any]) -> dict[str, Any]:
     """A shell takes a byte order mark or a carriage return for part of a command."""
     if not isinstance(source := given.get("source"), str):
         return given
-    return given | {"source": source.removeprefix("\ufeff").replace("\r\n", "\n")}
+    return given | {"source": re.sub("\r\n?", "\n", source.removeprefix("\ufeff"))}

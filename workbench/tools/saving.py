@@ -81,8 +81,11 @@ class _Script:
             return
         self._bound[name] = value
         self._entry = name if entry else self._entry
-        if value is _UNDEFINED and name == "display":  # IPython adds it to the built-in names
+        # IPython adds `display` to the built-in names, and puts a wrapper of `open` in a notebook.
+        if value is _UNDEFINED and name == "display":
             value = getattr(builtins, name, value)
+        elif name == "open" and getattr(value, "__wrapped__", None) is open:
+            value = _UNDEFINED
         if value is _UNDEFINED:
             if not hasattr(builtins, name):
                 self.problems[name] = "is not defined yet. Run its cell first"
