@@ -106,7 +106,7 @@ def test_a_mistake_is_named_before_anything_is_paid(workbench, save, llm, mistak
         ([7], "inscription 1"),
         ([DOUBLE, DOUBLE], "2 lanes have the id 'double'"),
         ([DOUBLE, {"id": "think", "kind": "agent"}], "kind 'agent', which this release cannot"),
-        ({"net": "n", "transitions": [{"id": "sh", "kind": "command"}]}, "kind 'command'"),
+        ({"net": "n", "transitions": [{"id": "sh", "kind": "agent"}]}, "kind 'agent'"),
         ({"net": {"places": {}}}, "only the drawing"),
         (ASK, "--llm chooses"),
     ],
@@ -203,3 +203,13 @@ def test_help_loads_no_heavy_library():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, "--export" in done.stdout) == (0, True)
+
+
+def test_a_net_may_run_commands(workbench, save):
+    arcs = {"presets": {"input": {"placeId": "in"}}, "postsets": {"out": {"placeId": "out"}}}
+    action = {"argv": ["echo", "${input.data.word}"]}
+    save("net.json", {"id": "say", "kind": "command", "action": action, **arcs})
+    save("in.json", [{"word": "$(hello)"}])
+
+    assert workbench("run net.json --load in=in.json --export out=out.json").status == 0
+    assert json.loads(Path("out.json").read_text())[0]["stdout"] == "$(hello)\n"

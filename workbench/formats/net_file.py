@@ -11,7 +11,7 @@ from workbench.errors import Invalid
 from workbench.files import read_json
 from workbench.formats import compact
 
-_UNBUILT_KINDS = ("agent", "command")
+_UNBUILT_KINDS = ("agent",)
 
 
 @dataclass(frozen=True)
