@@ -128,6 +128,8 @@ def test_large_output_reads_back_whole_and_larger_is_marked_as_cut(stage):
     made = stage.run("echo first; head -c 50000000 /dev/zero; echo last")
     assert made["stdoutCut"] and "[cut from 50,000,011 bytes]" in made["stdout"]
     assert made["stdout"].startswith("first\n") and made["stdout"].endswith("last\n")
+    error = stage.run("head -c 9000000 /dev/zero >&2; false")
+    assert "[cut from 9,000,000 bytes]" in error["stderr"] and len(error["stderr"]) < 17_000
 
 
 def test_output_that_is_not_utf8_is_kept_readable(stage):

@@ -9,7 +9,7 @@ from workbench.api.feedback import Bar, warn
 from workbench.api.reports import Diagnosis, DryRun, Fired, Redone
 from workbench.connection.protocol import Connection
 from workbench.engine.lanes import THIS_PROCESS
-from workbench.errors import NotFound, counted
+from workbench.errors import Invalid, NotFound, counted
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -146,6 +146,12 @@ class Lane:
     def set_credentials(self, **secrets: str | None) -> None:
         """Keep secrets in the vault, for `${credentials.NAME}`. None removes one."""
         self._call("set_credentials", secrets=secrets)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        raise Invalid(
+            f"Lane {self.id!r} is deployed with no function. To decorate one, leave out the id: "
+            f"@m.lane(name={self.id!r}, ...)."
+        )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Lane):

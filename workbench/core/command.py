@@ -66,6 +66,9 @@ class Ending(Spec):
     """The JSON lines that it wrote for its lane's postsets; None if they were past the limit."""
     cut: bool = False
     """Part of its stdout is left out."""
+    stdout_bytes: int = 0
+    stderr_bytes: int = 0
+    """How much it wrote, kept or not."""
     seconds: Annotated[float, Field(ge=0, le=1e9)] = 0
     stop: Stop | None = None
     why: str = ""

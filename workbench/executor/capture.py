@@ -10,11 +10,11 @@ LONGEST_SPELLING = 12  # bytes, of one byte of a secret that has been escaped
 
 class Capture:
     def __init__(self, limit: int) -> None:
-        self._limit, self._size = limit, 0
+        self._limit, self.size = limit, 0
         self._head, self._tail = bytearray(), bytearray()
 
     def add(self, chunk: bytes) -> None:
-        self._size += len(chunk)
+        self.size += len(chunk)
         room = self._limit - len(self._head)
         self._head += chunk[:room]
         self._tail += chunk[room:]
@@ -23,7 +23,7 @@ class Capture:
     def text(self, secrets: Collection[str]) -> tuple[str, bool]:
         """What was written, less secrets, and whether part of it is left out."""
         head = scrub(self._head.decode(errors="replace"), secrets)
-        if self._size <= self._limit and _fits(head, self._limit):
+        if self.size <= self._limit and _fits(head, self._limit):
             return head, False
         tail = scrub(
             (self._head[-self._limit // 8 :] + self._tail).decode(errors="replace"), secrets
@@ -32,7 +32,7 @@ class Capture:
         margin = LONGEST_SPELLING * max((len(secret.encode()) for secret in secrets), default=0)
         head = head[: max(min(len(head) - margin, self._limit // 8), 0)]
         tail = tail[margin:][-self._limit // 16 :]
-        return f"{head}\n… [cut from {self._size:,} bytes] …\n{tail}", True
+        return f"{head}\n… [cut from {self.size:,} bytes] …\n{tail}", True
 
 
 def _fits(text: str, limit: int) -> bool:

@@ -134,6 +134,8 @@ class Run:
             stderr=stderr.text(secrets)[0],
             emitted=scrub(_emitted(private / EMIT_FILE, MAX_EMITTED_BYTES // share), secrets),
             cut=cut,
+            stdout_bytes=stdout.size,
+            stderr_bytes=stderr.size,
             seconds=seconds,
         )
 

@@ -1,6 +1,7 @@
 """Why a lane is not firing."""
 
 import math
+import re
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import islice
@@ -26,6 +27,7 @@ from workbench.runner.presence import WorkerState, may_launch
 from workbench.store import statements
 
 SAMPLE = 1000
+_FIELD = re.compile(r"\$\.(\w+)")
 _NO_RUNNER = "no process runs this model. Open it with run=True."
 # A rate limit that lasts longer than this is reported as an outage, instead of waited for.
 PATIENT_SECONDS, PATIENT_STREAK = 120, 6
@@ -190,8 +192,8 @@ class Examiner:
     def _parked(self, lane: LaneState) -> Finding:
         count = self.parked([lane]).get(lane.id, 0)
         message = (
-            f"It has parked {counted(count, 'token')}. See parked(); retry() or a new version "
-            "frees them."
+            f"It has parked {counted(count, 'token')}. See parked(); retry() frees them, and "
+            "so does a new version unless their outcome is unknown."
         )
         cause = f" The last error: {lane.last_error}" if lane.last_error else ""
         return Finding("parked", message + cause, blocked=True)
@@ -275,9 +277,11 @@ def _nearest_miss(step: Step, sample: list[Token]) -> tuple[Finding, Any]:
         return sum(_shared(query, field) for field in fields)
 
     nearest = max(sample[:200], key=likeness)
+    lacking = [name for name in _FIELD.findall(step.query.text) if name not in nearest.data]
+    hint = f"It has no field {lacking[0]!r}." if lacking else 'Types are strict, so "1" is not 1.'
     message = (
         f"No token in {step.place!r} matches {step.query.text}. The nearest is {nearest.id}: "
-        f'{shorten(nearest.text, 300)}. Types are strict, so "1" is not 1.'
+        f"{shorten(nearest.text, 300)}. {hint}"
     )
     return Finding("no_match", message), {"id": nearest.id, "data": nearest.data}
 

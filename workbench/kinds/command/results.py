@@ -32,19 +32,19 @@ def _unmarked(text: str) -> str:
     return text.removeprefix("\ufeff")
 
 
-def _ends_of(text: str) -> str:
+def _ends_of(text: str, size: int) -> str:
     if len(text) <= ERROR_CHARACTERS:
         return text
     head, tail = text[: ERROR_CHARACTERS // 4], text[-3 * ERROR_CHARACTERS // 4 :]
-    return f"{head}\n… [cut from {len(text):,} characters] …\n{tail}"
+    return f"{head}\n… [cut from {size:,} bytes] …\n{tail}"
 
 
 def fields_of(ending: Ending, *, brief: bool = False) -> Data:
     fields = {
         "success": ending.succeeded,
         "exitCode": ending.exit_code,
-        "stdout": _ends_of(ending.stdout) if brief else ending.stdout,
-        "stderr": _ends_of(ending.stderr) if brief else ending.stderr,
+        "stdout": _ends_of(ending.stdout, ending.stdout_bytes) if brief else ending.stdout,
+        "stderr": _ends_of(ending.stderr, ending.stderr_bytes) if brief else ending.stderr,
         "durationMs": round(ending.seconds * 1000),
     }
     whole = fields["stdout"] is ending.stdout
