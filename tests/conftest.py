@@ -12,6 +12,13 @@ def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=0, help="the seed of the fault suite")
 
 
+def pytest_configure():
+    """No test reaches the user's servers or collector, not even from a session's fixture."""
+    for name in [name for name in os.environ if name.startswith(("WORKBENCH_", "OTEL_"))]:
+        if not name.startswith("WORKBENCH_TEST_"):
+            del os.environ[name]
+
+
 @pytest.fixture(autouse=True)
 def private_home(tmp_path_factory, monkeypatch):
     """No test sees the user's models, vault or LLM keys."""
@@ -21,8 +28,6 @@ def private_home(tmp_path_factory, monkeypatch):
     )
     for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OLLAMA_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-    for name in ("VAULT", "MODEL", "NAME", "CREDENTIAL", "DATABASE", "PUBLIC_URL"):
-        monkeypatch.delenv(f"WORKBENCH_{name}", raising=False)
 
 
 @pytest.fixture

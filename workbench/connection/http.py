@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from workbench.connection.gate import Gate
 from workbench.connection.protocol import FeedPage
-from workbench.core.values import encode_any
+from workbench.core.values import encode_any, without_infinity
 from workbench.errors import Invalid, NotFound, Refused, StorageError, suggest
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class HttpConnection:
         return self._gate.ask(
             "POST",
             f"{self._path}/{quote(operation, safe='')}",
-            content=encode_any(arguments or {}),
+            content=without_infinity(arguments, encode_any(arguments or {}).decode()),
             headers=headers,
             timeout=_patience(operation),
         )

@@ -79,7 +79,10 @@ def encode_checked(value: Any) -> str:
 
 def encode_given(value: Any) -> str:
     """As `encode_checked`, for what comes from Python and so may hold an infinity."""
-    text = encode_checked(value)
+    return without_infinity(value, encode_checked(value))
+
+
+def without_infinity(value: Any, text: str) -> str:
     # The encoder writes it as null, which would pass for a missing value.
     if "null" in text and _holds_infinity(value):
         raise Invalid("A token holds only JSON, which has no infinity. Use a number or None.")

@@ -103,19 +103,27 @@ class LlmAction(Action):
             return ""
 
     def describe(self, scope: dict[str, Any]) -> Any:
-        sent = msgspec.to_builtins(self._request(scope))
+        sent = msgspec.to_builtins(self.request(scope))
         return {"prompt": sent.pop("messages")[0]["content"], **sent}
 
     async def perform(self, fire: Fire) -> Result:
-        llm = self._choice.resolve(fire.resources)
-        request = self._request(fire.scope)
+        llm = self.llm(fire.resources)
+        request = self.request(fire.scope)
         if not request.messages[0].content.strip():
             raise Fault("empty_prompt", "The prompt is empty for this token, so it was not sent.")
-        # An answer that would do for a laxer version of the lane may not do for this one.
-        purchase = {"llm": llm.identity, "request": msgspec.to_builtins(request), **self._demands}
+        purchase = self.purchase(llm, request)
         return await fire.once(purchase, lambda: self._converse(llm, request, fire))
 
-    def _request(self, scope: dict[str, Any]) -> Request:
+    def llm(self, resources: Resources) -> LLM:
+        """Raises Outage when nothing here can answer."""
+        return self._choice.resolve(resources)
+
+    def purchase(self, llm: LLM, request: Request) -> dict[str, Any]:
+        """Equal whenever one answer would serve both."""
+        # An answer that would do for a laxer version of the lane may not do for this one.
+        return {"llm": llm.identity, "request": msgspec.to_builtins(request), **self._demands}
+
+    def request(self, scope: dict[str, Any]) -> Request:
         return Request(
             messages=(Message("user", self._prompt.render(scope)),),
             max_tokens=self._spec.max_tokens,

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from workbench.core.outcome import Fault, Outage, Result, Usage
 from workbench.core.plan import Plan, Setup
-from workbench.core.tokens import tokens_of
+from workbench.core.tokens import Binding, tokens_of
 from workbench.core.values import canonical, encode
 from workbench.engine import budgets, claims
 from workbench.engine.claims import Claim, Suspended
@@ -25,7 +25,7 @@ from workbench.vault import scrub
 
 T = TypeVar("T")
 Ended = Result | Fault | Outage | Suspended
-_decode_answer = msgspec.json.Decoder(tuple[Result, Usage, float]).decode
+decode_answer = msgspec.json.Decoder(tuple[Result, Usage, float]).decode
 
 
 class Purse:
@@ -94,6 +94,12 @@ def idempotency_key(uid: str, claim: Claim) -> str:
     by_hand = claim.progress.by and claim.plan.presets.progress != "consume"
     occasion = claim.started if by_hand else claim.progress.tick
     return sha256(canonical([uid, claim.plan.id, claim.inputs, occasion])).hexdigest()[:32]
+
+
+def answer_key(purchase: Any, binding: Binding) -> str:
+    """What an answer that was bought ahead of its fire is kept under."""
+    ids = [token.id for bound in binding.values() for token in tokens_of(bound)]
+    return sha256(canonical([purchase, ids])).hexdigest()
 
 
 def timed_out(plan: Plan) -> Fault:
@@ -205,12 +211,11 @@ class Attempt:
         services, claim, lane = self._services, self._claim, self._claim.plan.id
         if not (self._preview or services.writer.catalog.lanes[lane].previewed):
             return await buy()
-        ids = [token.id for bound in claim.binding.values() for token in tokens_of(bound)]
-        key = sha256(canonical([request, ids])).hexdigest()
+        key = answer_key(request, claim.binding)
         with services.reader.snapshot() as tx:
             row = tx.session.row(statements.read_answer, of_lane=lane, of_request=key)
         if row:
-            result, usage, seconds = _decode_answer(row[0])
+            result, usage, seconds = decode_answer(row[0])
             self.reused = usage, seconds
             claim.progress = replace(claim.progress, usage=claim.progress.usage + usage)
             return result
