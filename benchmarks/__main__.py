@@ -6,7 +6,7 @@ import platform
 import sqlite3
 import tempfile
 
-from benchmarks import against_peers, commands, gateway, mcp_queries, shapes, size, waiting
+from benchmarks import against_peers, commands, gateway, mcp_queries, shapes, size, tools, waiting
 
 SECTIONS = {
     "sqlite": against_peers.on_sqlite,
@@ -20,6 +20,7 @@ SECTIONS = {
     "rest": gateway.run,
     "mcp": mcp_queries.run,
     "commands": commands.run,
+    "tools": tools.run,
 }
 
 parser = argparse.ArgumentParser(prog="make bench", description=__doc__)

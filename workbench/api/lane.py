@@ -1,10 +1,11 @@
 """A lane."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from workbench.api import frames
+from workbench.api.backtest import Backtest, Candidate, backtest
 from workbench.api.feedback import Bar, warn
 from workbench.api.reports import Diagnosis, DryRun, Fired, Redone
 from workbench.connection.protocol import Connection
@@ -103,6 +104,21 @@ class Lane:
         if redone.consumed:
             warn(repr(redone))
         return redone
+
+    def backtest(
+        self,
+        candidate: Candidate,
+        n: int = 10_000,
+        *,
+        fields: Sequence[str] | None = None,
+        max_usd: float = 1.0,
+    ) -> Backtest:
+        """Try a prompt, an inscription or a function on the inputs of the last `n` fires.
+
+        No token moves. It prints the likely cost before it asks an LLM, is refused if that is over
+        `max_usd`, and buys no answer twice. `fields` names those that must match.
+        """
+        return backtest(self._connection, self.id, candidate, n, fields, max_usd)
 
     def diagnose(self) -> Diagnosis:
         """Why it is not firing, and the next step."""

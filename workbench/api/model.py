@@ -110,7 +110,8 @@ class Model(Drawing, Analysis, Crystals, Past, Executors, Tools, Webhooks):
         reads, watches: a place, (place, query), or a dict of aliases. `watches` does not consume.
         map, llm, http, command, tool, link, function: the action. With none, tokens pass through.
         writes, routes, errors: where results go: always, by condition, or on a final failure.
-        where, batch, capacity, retain, unique, fan_out, schedule, timezone, executor, and any
+        where, batch, capacity, retain, unique, fan_out, schedule, timezone, executor,
+        save=True (run a function without its notebook), a command's env, stdin, cwd and emits, any
         field of an inscription, such as concurrency, priority, retry or timeout_ms.
 
         >>> m.lane("triage", reads="inbox", llm="Give JSON {category} for: ${input.data.text}",

@@ -149,7 +149,7 @@ def describe_preview(facts: dict[str, Any], shown: int) -> str:
     projection = _span(facts["projected_seconds"])
     if llm:
         tokens = counted(facts["projected_tokens"], "LLM token")
-        projection += f" and {tokens}, at {_price(facts['projected_cost_usd'])}"
+        projection += f" and {tokens}, at {price(facts['projected_cost_usd'])}"
     whom = "the one that waits" if waiting == 1 else f"all {waiting:,} that wait"
     return f"{', '.join(notes)}. Projected for {whom}: {projection}."
 
@@ -162,7 +162,7 @@ def _span(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
 
 
-def _price(usd: float | None) -> str:
+def price(usd: float | None) -> str:
     if not usd:
         return "an unknown price" if usd is None else "no cost"
     return f"{usd:,.2f} USD" if usd >= 0.01 else "under 0.01 USD"

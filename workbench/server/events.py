@@ -19,6 +19,7 @@ from workbench.core.values import encode
 from workbench.errors import WorkbenchError
 from workbench.runner import Runner
 from workbench.server import calls
+from workbench.server.clients import Client
 from workbench.server.guard import authenticate
 from workbench.server.replies import reply
 from workbench.server.rest import connection_of
@@ -86,7 +87,8 @@ async def _follow(connection: LocalConnection, query: FeedQuery) -> FeedPage:
 
 def _still_admitted(request: Request) -> bool:
     header = request.headers["authorization"]
-    return authenticate(request.app.state.gateway.clients, header) == request.state.client
+    client: Client = request.state.client
+    return authenticate(request.app.state.gateway.clients, header) == client
 
 
 async def feed(request: Request) -> Response:

@@ -1,0 +1,5 @@
+"""Backtests, and free paths learned from history. Importing this registers their verbs."""
+
+from workbench.crystal import backtest
+
+__all__ = ["backtest"]
