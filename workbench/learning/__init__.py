@@ -1,0 +1,40 @@
+"""Learning what a lane would answer from its history, with a bound on how often that is right."""
+
+from collections.abc import Collection, Sequence
+
+from workbench.learning.monitor import Monitor, monitor
+from workbench.learning.path import FreePath
+from workbench.learning.results import Example, Learned, Mistake, NothingLearned, Point, RouteOf
+
+__all__ = [
+    "Example",
+    "FreePath",
+    "Learned",
+    "Mistake",
+    "Monitor",
+    "NothingLearned",
+    "Point",
+    "learn",
+    "monitor",
+]
+
+
+def learn(
+    examples: Sequence[Example],
+    route_of: RouteOf,
+    agreement: float = 0.98,
+    *,
+    fields: Collection[str] | None = None,
+    embeddings: bool | str | None = None,
+    seed: int = 0,
+) -> Learned:
+    """Learn a free path from examples, oldest first, or raise `NothingLearned`.
+
+    `route_of` tells where the lane would send an answer. Only the answer's `fields` are learned,
+    if any are named. `embeddings` names a model or its folder; None uses the default one if the
+    extra is installed.
+    """
+    # Answering must not wait for scikit-learn to load.
+    from workbench.learning import learner
+
+    return learner.learn(examples, route_of, agreement, fields, embeddings, seed)

@@ -1,0 +1,124 @@
+"""The classifier at work. It needs arithmetic only, so scikit-learn stays unloaded."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from msgspec import Struct
+from scipy import sparse
+
+from workbench.learning.arrays import Array, Matrix
+from workbench.learning.embedding import encoder, unit
+from workbench.learning.forms import UNSURE, Decide, Verdict
+from workbench.learning.inputs import text_of
+from workbench.learning.results import Data
+from workbench.learning.terms import Terms
+
+_NEIGHBOURS = 3
+
+
+class Choices(Struct):
+    """The evidence has a column for each value of each field that varies."""
+
+    heads: list[tuple[int, int]]
+    """The range of columns of each field."""
+    outcomes: list[int]
+    columns: list[list[int]]
+    """Those of each outcome. Only combinations that the lane has given can be chosen."""
+    counts: list[int]
+
+    def choose(self, evidence: Array) -> tuple[Array, Array]:
+        """The likeliest outcomes, and the signs from which their certainty is judged."""
+        logs = np.hstack([log_softmax(evidence[:, start:end]) for start, end in self.heads])
+        columns = np.array(self.columns)
+        joint = logs[:, columns].sum(axis=2)
+        best = joint.argmax(axis=1)
+        chance = np.clip(np.exp(joint.max(axis=1), dtype=float), 1e-6, 1 - 1e-6)
+        weakest = np.take_along_axis(evidence, columns[best], axis=1).min(axis=1)
+        signs = np.log(chance / (1 - chance)), weakest, np.log(self.counts)[best]
+        return np.array(self.outcomes)[best], np.column_stack(signs)
+
+
+class Meaning(Struct):
+    """Evidence from the training cases whose embeddings are near an input's."""
+
+    model: str
+    fingerprint: str
+    centre: list[float]
+    axes: Matrix
+    cases: Matrix
+    pulls: Matrix
+    """Kernel ridge coefficients: how each case pulls towards each column."""
+    members: list[list[int]]
+    """The cases of each column."""
+    nearness: list[float]
+    """The weight, in each column, of how near its nearest cases are."""
+
+    def prepare(self) -> Callable[[list[str]], Array]:
+        encode = encoder(self.model, self.fingerprint).encode
+        centre, axes = np.array(self.centre, np.float32), self.axes.array()
+        cases, pulls = unit(self.cases.array()), self.pulls.array()
+        members = [np.array(some, int) for some in self.members]
+
+        def evidence(texts: list[str]) -> Array:
+            similar = unit((encode(texts) - centre) @ axes) @ cases.T
+            found: Array = kernel(similar) @ pulls + nearest(similar, members) * self.nearness
+            return found
+
+        return evidence
+
+
+class Classifier(Struct, tag="classifier"):
+    terms: Terms
+    weights: Matrix
+    offsets: list[float]
+    choices: Choices
+    judge: list[float]
+    """A logistic model of being right: a weight for each sign, then the intercept."""
+    meaning: Meaning | None
+
+    def prepare(self) -> Decide:
+        weigh, weights = self.terms.prepare(), self.weights.array()
+        by_meaning = self.meaning.prepare() if self.meaning else None
+
+        def decide(inputs: Sequence[Data]) -> list[Verdict]:
+            if not inputs:
+                return []
+            blocks = weigh(inputs)
+            evidence = sparse.hstack(blocks, format="csr") @ weights + self.offsets
+            if by_meaning:
+                evidence += by_meaning([text_of(x, self.terms.sources.texts) for x in inputs])
+            outcomes, signs = self.choices.choose(evidence)
+            sure = certainty(np.hstack([signs, strangeness(blocks)]), self.judge)
+            return [
+                (outcome, level) if outcome >= 0 else UNSURE
+                for outcome, level in zip(outcomes.tolist(), sure.tolist(), strict=True)
+            ]
+
+        return decide
+
+
+def log_softmax(evidence: Array) -> Array:
+    shifted = evidence - evidence.max(axis=1, keepdims=True)
+    logs: Array = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return logs
+
+
+def kernel(similar: Array) -> Array:
+    closeness: Array = np.exp(2 * (similar - 1))
+    return closeness
+
+
+def nearest(similar: Array, members: Sequence[Array]) -> Array:
+    return np.column_stack(
+        [np.sort(similar[:, some])[:, -_NEIGHBOURS:].sum(axis=1) / _NEIGHBOURS for some in members]
+    )
+
+
+def strangeness(blocks: Sequence[sparse.csr_array]) -> Array:
+    """The weight of the unknown terms of each kind."""
+    return np.hstack([block[:, -1:].toarray() for block in blocks])
+
+
+def certainty(signs: Array, judge: list[float]) -> Array:
+    chance: Array = (1 + np.tanh((signs @ judge[:-1] + judge[-1]) / 2)) / 2
+    return chance
