@@ -48,7 +48,8 @@ class Order:
 
     def __init__(self, call: Call, plan: Plan, cases: list[tuple[Recorded, Binding]]) -> None:
         assert isinstance(plan.effect, LlmAction)
-        self._call, self._plan, self._action = call, plan, plan.effect
+        self._call, self._plan = call, plan
+        self._action: LlmAction = plan.effect
         try:
             self.llm = self._action.llm(call.runner.resources)
         except Outage as outage:
@@ -58,7 +59,7 @@ class Order:
         self.spent = Usage()
         for past, binding in cases:
             self._add(past, binding)
-        self.to_buy = [q for q in self._questions.values() if not self._recall(q)]
+        self.to_buy: list[Question] = [q for q in self._questions.values() if not self._recall(q)]
 
     def _add(self, past: Recorded, binding: Binding) -> None:
         try:
