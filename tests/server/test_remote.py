@@ -139,3 +139,12 @@ def test_a_remote_function_that_overruns_is_timed_out(remote):
     remote.settle(60)
     release.set()
     assert remote["late"].query()[0].data["cause"] == "timeout"
+
+
+def test_a_remote_function_takes_turns_with_a_lane_of_the_server(remote):
+    remote.lane("rival", reads="in", writes="passed").start()
+    remote.lane("call", reads="in", writes="called", function=lambda token: token)
+    for n in range(4):
+        remote["in"].put({"n": n})
+        remote.settle(60)
+    assert remote["passed"].count() == remote["called"].count() == 2

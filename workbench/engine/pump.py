@@ -37,6 +37,9 @@ class Host(Protocol):
 
     def can_run(self, plan: Plan) -> bool: ...
 
+    def expects_guest(self, tx: Transaction, plan: Plan) -> bool:
+        """Whether an executor or a remote worker would soon take a fire that is left for it."""
+
     def claims_ahead(self, plan: Plan) -> int:
         """How many fires of a SINGLE lane it would queue at once."""
 
@@ -146,7 +149,11 @@ class Pump:
             lane.clock_due = 0
             return
         plan = tx.plan(lane.id, lane.version)
-        if not self._host.can_run(plan):
+        for_guest = not self._host.can_run(plan)
+        # A guest asks only after this transaction, when a rival would have taken every token.
+        if for_guest and not (
+            self._rivals(lane, lane.wiring.reads.values()) and self._host.expects_guest(tx, plan)
+        ):
             return
         if lane.wiring.scheduled:
             clock_moved = ticks.take_tick(tx, lane, plan)
@@ -162,8 +169,10 @@ class Pump:
         if clock_moved and plan.presets.uses_now:
             Binder.of(tx, lane, plan).clock_moved()
         room = self._room(lane, plan)
+        if for_guest:
+            room = min(room, _concurrency(lane, plan) - lane.in_flight)
         if room > 0 and not is_holding(tx, lane, plan):
-            self._fire(lane, plan, room)
+            self._fire(lane, plan, room, for_guest=for_guest)
 
     def _resume(self, lane: LaneState) -> None:
         tx, host = self._tx, self._host
@@ -206,14 +215,14 @@ class Pump:
         ahead = 1 if needs_outcome else self._host.claims_ahead(plan)
         return min(allowance, ahead - lane.in_flight)
 
-    def _rivals(self, lane: LaneState) -> list[LaneState]:
+    def _rivals(self, lane: LaneState, places: Iterable[str]) -> list[LaneState]:
         tx = self._tx
-        names = {name for place in lane.wiring.consumes for name in tx.arcs.consumers[place]}
+        names = {name for place in places for name in tx.arcs.consumers.get(place, ())}
         others = (tx.lanes.get(name) or tx.catalog.lanes[name] for name in names - {lane.id})
         return [other for other in others if other.running]
 
-    def _fire(self, lane: LaneState, plan: Plan, room: int) -> None:
-        tx, rivals = self._tx, self._rivals(lane)
+    def _fire(self, lane: LaneState, plan: Plan, room: int, *, for_guest: bool) -> None:
+        tx, rivals = self._tx, self._rivals(lane, lane.wiring.consumes)
         if any(r.id in self.later and r.wiring.priority > lane.wiring.priority for r in rivals):
             self.later.add(lane.id)
             return
@@ -240,9 +249,11 @@ class Pump:
                     consumed = False
                 else:
                     worker = self._host.worker
-                    tx.claimed.append(
-                        claims.claim(tx, lane, recorder, plan, binding, worker, progress)
-                    )
+                    claim = claims.claim(tx, lane, recorder, plan, binding, worker, progress)
+                    if for_guest:
+                        claims.leave_for_guest(tx, lane)
+                    else:
+                        tx.claimed.append(claim)
                     self._claimed[lane.id] += 1
                     consumed = plan.presets.progress == "consume"
                 if not consumed:

@@ -20,9 +20,9 @@ from workbench.engine.state import LaneState
 from workbench.engine.transaction import Transaction
 from workbench.errors import counted
 from workbench.kinds.protocol import ExecutorAction
-from workbench.nets.guests import offers_to_run
 from workbench.runner import Runner
 from workbench.runner.attempt import executor_action, lack_of
+from workbench.runner.guests import has_executor, has_worker
 from workbench.runner.presence import WorkerState, may_launch
 from workbench.store import statements
 
@@ -64,14 +64,13 @@ class Examiner:
 
     def has_guest(self, plan: Plan) -> bool:
         """Whether a worker outside any runner offers to run this version of the lane."""
-        return any(guest.accepts and offers_to_run(guest, plan) for guest in self._workers)
+        return has_worker(self._workers, plan)
 
     def want_of_executor(self, action: ExecutorAction) -> Outage | None:
         runner, wanted = self._runner, action.executor
         if outage := lack_of(action, runner.resources):
             return outage
-        executors = (w.executor for w in self._workers if w.executor and w.accepts)
-        if any(is_addressed(wanted, executor) for executor in executors):
+        if has_executor(self._workers, action):
             return None
         if not is_addressed(wanted, LOCAL_PRINCIPAL):
             message = (

@@ -32,15 +32,6 @@ def worker_id(call: Call, name: str) -> str:
     return sha256(f"{call.actor}\n{name}".encode(errors="replace")).hexdigest()[:16]
 
 
-def source_digest(source: object) -> str:
-    return sha256(source.encode(errors="replace")).hexdigest()[:16] if type(source) is str else ""
-
-
-def offers_to_run(state: WorkerState, plan: Plan) -> bool:
-    source = source_digest(plan.inscription.action.get("source"))
-    return (plan.id, source) in state.offers
-
-
 class Polled(NamedTuple):
     claimed: list[Claim]
     lost: list[int]
@@ -69,6 +60,9 @@ class Guest(ABC):
 
     def can_run(self, plan: Plan) -> bool:
         return len(self._tx.claimed) == self._before and self.takes(self._tx, plan)
+
+    def expects_guest(self, tx: Transaction, plan: Plan) -> bool:
+        return False
 
     def claims_ahead(self, plan: Plan) -> int:
         return 1

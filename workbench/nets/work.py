@@ -21,10 +21,11 @@ from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused
 from workbench.language import compile_query
 from workbench.nets import guests
-from workbench.nets.guests import Guest, Slots, Wait, WorkerName, offers_to_run, worker_id
+from workbench.nets.guests import Guest, Slots, Wait, WorkerName, worker_id
 from workbench.operations import LaneId, ReadablePlace, Serial, operation
 from workbench.runner import Call
 from workbench.runner.attempt import action_of, executor_action, idempotency_key
+from workbench.runner.guests import offers_to_run, source_digest
 from workbench.runner.presence import LEASE_SECONDS, WorkerState, heartbeat, last_heard
 
 # The engine writes these in a fire's event, and reads them back.
@@ -131,7 +132,7 @@ def poll(
             principal.require_wiring(lane.wiring)
         elif principal.reads is not None:
             continue
-        offered.append((offer.lane, guests.source_digest(offer.source)))
+        offered.append((offer.lane, source_digest(offer.source)))
     guest = _Worker(call, worker, WorkerState(offers=offered, accepts=slots > 0, poll=serial))
     polled, fires = guest.poll(slots, holding, [], seconds), []
     for claimed in polled.claimed:

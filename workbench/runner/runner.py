@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import suppress
 
+from workbench.core.command import LOCAL_PRINCIPAL, is_addressed
 from workbench.core.outcome import Outage
 from workbench.core.plan import Kinds, Plan
 from workbench.engine import claims
@@ -16,10 +17,17 @@ from workbench.engine.reader import Reader
 from workbench.engine.transaction import Transaction
 from workbench.engine.writer import Writer
 from workbench.errors import StorageError
-from workbench.runner.attempt import Purse, Services, lacks_here
+from workbench.runner.attempt import Purse, Services, executor_action, lack_of, lacks_here
+from workbench.runner.guests import has_executor, has_worker
 from workbench.runner.launcher import Launcher
 from workbench.runner.performer import Performer
-from workbench.runner.presence import HEARTBEAT_SECONDS, LEASE_SECONDS, Presence, WorkerState
+from workbench.runner.presence import (
+    HEARTBEAT_SECONDS,
+    LEASE_SECONDS,
+    Presence,
+    WorkerState,
+    may_launch,
+)
 from workbench.runner.quarantine import Quarantine
 from workbench.runner.resources import LocalResources
 from workbench.runner.threads import Loop, collect_garbage_less_often
@@ -118,6 +126,16 @@ class Runner:
             self._turned_away.add(plan.id)
             return False
         return outage is None
+
+    def expects_guest(self, tx: Transaction, plan: Plan) -> bool:
+        if self._served_elsewhere or plan.effect is None:
+            return False
+        workers = self.presence.others(tx).values()
+        if (action := executor_action(plan, tx)) is None:
+            return has_worker(workers, plan)
+        launches = may_launch() and not self.launcher.failure
+        local = launches and is_addressed(action.executor, LOCAL_PRINCIPAL)
+        return (local or has_executor(workers, action)) and not lack_of(action, self.resources)
 
     def _lease_is_lapsing(self) -> bool:
         """Others would take a new claim back at once, so a heartbeat must come first."""
