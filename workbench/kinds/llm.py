@@ -25,7 +25,9 @@ _LONE_PATH = re.compile(r"@(\w+\.data\b[\w.\[\]]*)")
 _VIEWS_OF_TEXT = ("text", "raw", "meta")
 
 
-class LlmSpec(Spec):
+class PromptSpec(Spec):
+    """What llm and agent lanes have in common."""
+
     prompt: str | None = None
     nl: str | None = None
     system: str = ""
@@ -39,7 +41,7 @@ class LlmSpec(Spec):
     repairs: int | None = Field(None, ge=0, le=MAX_REPAIRS)
 
     @model_validator(mode="after")
-    def _one_prompt(self) -> "LlmSpec":
+    def _one_prompt(self) -> "PromptSpec":
         if self.prompt and self.nl:
             raise ValueError("'prompt' and 'nl' mean the same. Give one of them.")
         if not self.template.strip():
@@ -51,10 +53,9 @@ class LlmSpec(Spec):
         path = _LONE_PATH.fullmatch(self.nl or "")
         return f"${{{path[1]}}}" if path else self.prompt or self.nl or ""
 
-    @property
-    def allowed_repairs(self) -> int:
+    def allowed_repairs(self, default: int) -> int:
         retries = self.answer_schema.retries if self.answer_schema else None
-        return next(count for count in (self.repairs, retries, 1) if count is not None)
+        return next(count for count in (self.repairs, retries, default) if count is not None)
 
 
 class LlmAction(Action):
@@ -63,31 +64,16 @@ class LlmAction(Action):
     def __init__(self, inscription: Inscription) -> None:
         super().__init__(inscription)
         subject = f"Lane {inscription.id!r}, action"
-        spec = self._spec = parse_spec(LlmSpec, inscription.action, subject)
+        spec = self._spec = parse_spec(PromptSpec, inscription.action, subject)
         needs_json = _needs_json(inscription)
         self._demands = {"json": needs_json, "shape": inscription.action.get("answerSchema")}
         try:
             self._choice = Choice(spec.model, spec.tier, spec.group)
-            self._prompt = self._compile(spec.template)
-            self._system = self._compile(spec.system)
-            self._expectation = Expectation(
-                _checks(spec),
-                needs_json=needs_json,
-                asks_for_json="json" in f"{spec.template} {spec.system}".lower(),
-            )
+            self._prompt = compile_prompt(spec.template, inscription)
+            self._system = compile_prompt(spec.system, inscription)
+            self._expectation = expectation_of(spec, inscription)
         except Invalid as error:
             raise Invalid(f"{subject}: {error}", **error.facts) from None
-
-    def _compile(self, template: str) -> Text:
-        aliases, missing = self.inscription.presets, self.inscription.missing
-        if "credentials" in template:
-            read = compile_text(template, [*aliases, "credentials"]).references
-            if "credentials" in read - aliases.keys():
-                raise Invalid(
-                    "a prompt cannot use ${credentials...}, because the LLM would see the secret. "
-                    "Use it in an http or command lane."
-                )
-        return compile_text(template, aliases, missing=missing)
 
     def lacks(self, resources: Resources) -> Outage | None:
         try:
@@ -136,12 +122,16 @@ class LlmAction(Action):
         repairs = 0
         while True:
             reply = await llm.ask(request, fire)
-            _require_whole_answer(reply, llm, request)
+            require_whole_reply(reply, llm.label, request.max_tokens)
+            if reply.tool_calls:
+                problem = f"called the tool {reply.tool_calls[0].name!r}"
+                message = f"{llm.label} {problem}, but an llm lane offers none."
+                raise _fault("tool_call", message, reply, llm.label)
             text = without_reasoning(reply.text)
             try:
                 value = self._expectation.read(text)
             except BadAnswer as bad:
-                if repairs == self._spec.allowed_repairs:
+                if repairs == self._spec.allowed_repairs(1):
                     raise _unusable(bad, reply, llm, repairs) from None
                 request = _repair(request, text, bad)
                 repairs += 1
@@ -149,7 +139,27 @@ class LlmAction(Action):
                 return Result(value, text, {"llm": llm.label, "repairs": repairs})
 
 
-def _checks(spec: LlmSpec) -> list[Check]:
+def compile_prompt(template: str, inscription: Inscription) -> Text:
+    aliases = inscription.presets
+    if "credentials" in template:
+        read = compile_text(template, [*aliases, "credentials"]).references
+        if "credentials" in read - aliases.keys():
+            raise Invalid(
+                "a prompt cannot use ${credentials...}, because the LLM would see the secret. "
+                "Use it in an http or command lane."
+            )
+    return compile_text(template, aliases, missing=inscription.missing)
+
+
+def expectation_of(spec: PromptSpec, inscription: Inscription) -> Expectation:
+    return Expectation(
+        _checks(spec),
+        needs_json=_needs_json(inscription),
+        asks_for_json="json" in f"{spec.template} {spec.system}".lower(),
+    )
+
+
+def _checks(spec: PromptSpec) -> list[Check]:
     checks: list[Check] = [spec.answer_schema.problems] if spec.answer_schema else []
     if spec.json_schema is not None:
         from workbench.llm.schema import JsonSchema
@@ -186,23 +196,20 @@ def _repair(request: Request, text: str, bad: BadAnswer) -> Request:
     return replace(request, messages=(*request.messages, *turns))
 
 
-def _require_whole_answer(reply: Reply, llm: LLM, request: Request) -> None:
+def require_whole_reply(reply: Reply, llm: str, max_tokens: int) -> None:
     if reply.ending == "max_tokens":
         code = "cut_off"
         problem = (
-            f"was cut off at maxTokens ({request.max_tokens:,}). "
+            f"was cut off at maxTokens ({max_tokens:,}). "
             'Raise "maxTokens" in the lane\'s action, or ask for less'
         )
     elif reply.ending == "context_window":
         code, problem = "cut_off", "ran out of context. Shorten the prompt or choose a larger LLM"
     elif reply.ending == "refusal":
         code, problem = "refusal", "refused to answer"
-    elif reply.tool_calls:
-        code = "tool_call"
-        problem = f"called the tool {reply.tool_calls[0].name!r}, but an llm lane offers none"
     else:
         return
-    raise _fault(code, f"{llm.label} {problem}.", reply, llm)
+    raise _fault(code, f"{llm} {problem}.", reply, llm)
 
 
 def _unusable(bad: BadAnswer, reply: Reply, llm: LLM, repairs: int) -> Fault:
@@ -211,8 +218,8 @@ def _unusable(bad: BadAnswer, reply: Reply, llm: LLM, repairs: int) -> Fault:
         f"The reply of {llm.label} cannot be used{tried}: {bad.problem}. "
         "Say in the prompt which JSON you want, or allow more 'repairs'."
     )
-    return _fault(bad.code, message, reply, llm)
+    return _fault(bad.code, message, reply, llm.label)
 
 
-def _fault(code: str, message: str, reply: Reply, llm: LLM) -> Fault:
-    return Fault(code, message, llm=llm.label, reply=excerpt(reply.text, _KEPT_OF_A_BAD_REPLY))
+def _fault(code: str, message: str, reply: Reply, llm: str) -> Fault:
+    return Fault(code, message, llm=llm, reply=excerpt(reply.text, _KEPT_OF_A_BAD_REPLY))

@@ -1,13 +1,14 @@
 """One request and its reply, in a shape that belongs to no provider."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct, field
 
 from workbench.core.outcome import Usage
+from workbench.core.values import encode
 
 T = TypeVar("T")
 
@@ -19,11 +20,62 @@ class ToolCall(Struct, frozen=True):
 
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
+    id: str = ""
+    garbled: str = ""
+    """What it sent for arguments, if that was not a JSON object."""
+
+    @classmethod
+    def read(cls, name: str, arguments: Any, call_id: str = "") -> "ToolCall":
+        """From arguments as they arrive: an object, the JSON text of one, or a mistake."""
+        parsed = arguments
+        if isinstance(arguments, str):
+            with suppress(msgspec.DecodeError, RecursionError):
+                parsed = msgspec.json.decode(arguments.strip() or "{}")
+        if parsed is None or isinstance(parsed, dict):
+            return cls(name, parsed or {}, call_id)
+        return cls(name, {}, call_id, arguments if isinstance(arguments, str) else encode(parsed))
 
 
-class Message(Struct, frozen=True):
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    schema: dict[str, Any]
+    """The JSON Schema of its arguments."""
+
+
+class ToolResult(Struct, frozen=True):
+    call: ToolCall
+    text: str
+    """As the LLM reads it: JSON, within its bound."""
+    failed: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.call.name
+
+    @property
+    def value(self) -> Any:
+        return msgspec.json.decode(self.text)
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
     role: Literal["user", "assistant"]
     content: str
+    calls: tuple[ToolCall, ...] = ()
+    results: tuple[ToolResult, ...] = ()
+    """A user message answers every call of the message before it."""
+    llm: str = ""
+    native: Any = None
+    """What `llm` wants back with its own message, such as signed reasoning."""
+    moved: bool = False
+    """What precedes it has changed since it was written, which voids a signature."""
+
+    @property
+    def text(self) -> str:
+        """All that an LLM reads of it."""
+        parts = [self.content, *(f"{result.call.id} {result.text}" for result in self.results)]
+        parts += [encode(part) for part in (self.calls, self.native) if part]
+        return "\n".join(filter(None, parts))
 
 
 class Request(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -32,6 +84,7 @@ class Request(Struct, frozen=True, omit_defaults=True, rename="camel"):
     system: str = ""
     schema: dict[str, Any] | None = None
     temperature: float | None = None
+    tools: tuple[ToolSpec, ...] = ()
 
     @property
     def instructions(self) -> str:
@@ -43,7 +96,8 @@ class Request(Struct, frozen=True, omit_defaults=True, rename="camel"):
 
     @property
     def texts(self) -> list[str]:
-        return [self.instructions, *(message.content for message in self.messages)]
+        tools = [encode(self.tools)] if self.tools else []
+        return [self.instructions, *tools, *(message.text for message in self.messages)]
 
 
 Ending = Literal["complete", "max_tokens", "context_window", "refusal"]
@@ -54,6 +108,7 @@ class Reply(Struct, frozen=True):
     usage: Usage
     ending: Ending = "complete"
     tool_calls: tuple[ToolCall, ...] = ()
+    native: Any = None
 
 
 def estimate_usage(request: Request, text: str) -> Usage:

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from hashlib import sha256
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -22,6 +22,9 @@ from workbench.errors import Invalid, StorageError, WorkbenchError
 from workbench.kinds.protocol import Action, ExecutorAction, Resources
 from workbench.store import schema, statements
 from workbench.vault import scrub
+
+if TYPE_CHECKING:
+    from workbench.runner.runner import Runner
 
 T = TypeVar("T")
 Ended = Result | Fault | Outage | Suspended
@@ -44,6 +47,7 @@ class Services(msgspec.Struct):
     reader: Reader
     resources: Resources
     purse: Purse
+    runner: "Runner"
 
 
 def action_of(plan: Plan) -> Action:
@@ -117,7 +121,7 @@ def unforeseen(plan: Plan, message: str) -> Fault:
 
 class Attempt:
     def __init__(self, services: Services, claim: Claim, *, preview: bool = False) -> None:
-        self._services, self._claim, self._preview = services, claim, preview
+        self.services, self.claim, self.preview = services, claim, preview
         self._concealed: set[str] = set()
         self.resources, self.binding = services.resources, claim.binding
         self.scope = claim.plan.scope(claim.binding, claim.started, meta=True)
@@ -129,7 +133,7 @@ class Attempt:
         """The usage and seconds of an answer that it did not have to buy."""
 
     async def run(self) -> Ended:
-        plan = self._claim.plan
+        plan = self.claim.plan
         try:
             async with asyncio.timeout(plan.timeout):
                 outcome: Ended = await action_of(plan).perform(self)
@@ -146,27 +150,30 @@ class Attempt:
         return scrubbed(outcome, self._concealed)
 
     def secrets(self) -> Mapping[str, str]:
-        secrets = self.resources.secrets(self._claim.plan.id)
+        secrets = self.resources.secrets(self.claim.plan.id)
         self._concealed.update(secrets.values())
         return secrets
 
     def conceal(self, secret: str) -> None:
         self._concealed.add(secret)
 
+    def scrub(self, value: Any) -> Any:
+        return scrub(value, self._concealed)
+
     async def _write(self, job: Callable[[Transaction], T]) -> T:
-        return await asyncio.wrap_future(self._services.writer.submit(job))
+        return await asyncio.wrap_future(self.services.writer.submit(job))
 
     async def checkpoint(self, state: Any) -> None:
-        claim, saved = self._claim, scrub(state, self._concealed)
-        if not self._preview:
+        claim, saved = self.claim, scrub(state, self._concealed)
+        if not self.preview:
             claim.progress = await self._write(lambda tx: claims.checkpoint(tx, claim, saved))
 
     async def spend(
         self, worst_case: Usage, call: Callable[[], Awaitable[tuple[T, Usage]]], *, free: bool
     ) -> T:
-        lane, purse = self._claim.plan.id, self._services.purse
+        lane, purse = self.claim.plan.id, self.services.purse
         limits = self.resources.setting(budgets.BUDGETS)
-        so_far = self._claim.progress.usage + (self.usage or Usage())
+        so_far = self.claim.progress.usage + (self.usage or Usage())
         budgets.check_fire(limits, lane, so_far, worst_case)
         reservation = None
         if not free or budgets.is_capped(limits, lane):
@@ -182,13 +189,13 @@ class Attempt:
             raise
         finally:
             if reservation:
-                self._services.writer.submit(lambda tx: budgets.settle(tx, reservation, charged))
+                self.services.writer.submit(lambda tx: budgets.settle(tx, reservation, charged))
                 purse.open -= 1
                 purse.settled.set()
                 purse.settled = asyncio.Event()
 
     async def _reserve(self, worst_case: Usage, free: bool) -> budgets.Reservation:
-        lane, purse = self._claim.plan.id, self._services.purse
+        lane, purse = self.claim.plan.id, self.services.purse
 
         async def ask() -> budgets.Reservation | Outage:
             granted = await self._write(lambda tx: budgets.reserve(tx, lane, worst_case, free=free))
@@ -208,8 +215,8 @@ class Attempt:
                 await settled.wait()  # calls in flight will give back most of what they reserved
 
     async def once(self, request: Any, buy: Callable[[], Awaitable[Result]]) -> Result:
-        services, claim, lane = self._services, self._claim, self._claim.plan.id
-        if not (self._preview or services.writer.catalog.lanes[lane].previewed):
+        services, claim, lane = self.services, self.claim, self.claim.plan.id
+        if not (self.preview or services.writer.catalog.lanes[lane].previewed):
             return await buy()
         key = answer_key(request, claim.binding)
         with services.reader.snapshot() as tx:
@@ -221,7 +228,7 @@ class Attempt:
             return result
         began = asyncio.get_running_loop().time()
         result = await buy()
-        if self._preview:
+        if self.preview:
             seconds = asyncio.get_running_loop().time() - began
             answer = encode((scrubbed(result, self._concealed), self.usage or Usage(), seconds))
 

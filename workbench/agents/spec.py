@@ -1,0 +1,59 @@
+"""The action of an agent lane, as its inscription states it."""
+
+from typing import Literal
+
+from pydantic import Field, model_validator
+
+from workbench.agents.mcp import Servers
+from workbench.agents.roles import Role
+from workbench.core.inscription import Id
+from workbench.kinds.llm import PromptSpec
+from workbench.llm.answer import MAX_REPAIRS
+
+DEFAULT_ANSWER_REPAIRS = 2
+
+
+class AgentSpec(PromptSpec):
+    role: Role = Field("r", validate_default=True)  # type: ignore[assignment]
+    allowed_tools: list[str] | None = None
+    """Narrows the role. THINK, DONE and FAIL need not be listed."""
+    writes: list[Id] = Field(default_factory=list)
+    """Places that it may write to by tool, though they are closed to other agents."""
+    mcp: Servers = Field(default_factory=list)
+    require_writes_to: list[Id] = Field(default_factory=list)
+    auto_emit: bool = True
+    one_shot: bool = False
+
+    max_iterations: int = Field(20, ge=1, le=10_000)
+    max_repeats: int = Field(3, ge=1)
+    tool_repairs: int = Field(3, ge=0, le=MAX_REPAIRS)
+    max_result_chars: int = Field(24_000, ge=200, le=10_000_000)
+    max_history_chars: int = Field(100_000, ge=200)
+
+    tools_model: str | None = None
+    thinking_model: str | None = None
+    active_tier: Literal["tools", "thinking", "low", "medium", "high"] | None = None
+    llm_mode: Literal["api", "bash"] = "api"
+    binary: Literal["claude", "codex"] = "claude"
+
+    # Agentic-Nets writes these. They change nothing here.
+    model_id: str | None = None
+    session_id: str | None = None
+    capability_profile: str | None = None
+
+    @model_validator(mode="after")
+    def _can_write_what_it_must(self) -> "AgentSpec":
+        if self.require_writes_to and not self.uses_tools:
+            raise ValueError(
+                "'requireWritesTo' needs tools, and 'oneShot' or an empty 'allowedTools' gives "
+                "it none. Leave one of them out."
+            )
+        return self
+
+    @property
+    def uses_tools(self) -> bool:
+        return not self.one_shot and self.allowed_tools != []
+
+    @property
+    def answer_repairs(self) -> int:
+        return self.allowed_repairs(DEFAULT_ANSWER_REPAIRS)
