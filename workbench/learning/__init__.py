@@ -1,10 +1,13 @@
 """Learning what a lane would answer from its history, with a bound on how often that is right."""
 
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
 
 from workbench.learning.monitor import Monitor, monitor
-from workbench.learning.path import FreePath
 from workbench.learning.results import Example, Learned, Mistake, NothingLearned, Point, RouteOf
+
+if TYPE_CHECKING:
+    from workbench.learning.path import FreePath
 
 __all__ = [
     "Example",
@@ -17,6 +20,15 @@ __all__ = [
     "learn",
     "monitor",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The monitor runs wherever fires are recorded, and must not bring NumPy along."""
+    if name != "FreePath":
+        raise AttributeError(name)
+    from workbench.learning.path import FreePath
+
+    return FreePath
 
 
 def learn(

@@ -76,7 +76,8 @@ def decisions_in(
             made[dotted(path)] = "label" if len(set(keys)) > 1 else "constant"
 
     layout = Layout(order, copies, [], scores, left_out)
-    outcomes, parts = np.zeros(len(examples), int), []
+    outcomes = np.zeros(len(examples), int)
+    parts: list[tuple[Hashable, ...]] = []
     alike = defaultdict(list)
     for index, example in enumerate(examples):
         alike[tuple(_key(read(example.answer, path, _ABSENT)) for path in labels)].append(index)

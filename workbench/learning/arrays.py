@@ -20,8 +20,8 @@ class Matrix(Struct):
     deflated: bytes
 
     @classmethod
-    def of(cls, values: Array) -> "Matrix":
-        scales = np.maximum(np.abs(values).max(axis=0, initial=0), 1e-9) / 127
+    def of(cls, values: Array, steps: int = 127) -> "Matrix":
+        scales = np.maximum(np.abs(values).max(axis=0, initial=0), 1e-9) / steps
         rounded = np.rint(values / scales).astype(np.int8)
         return cls(len(values), scales.tolist(), zlib.compress(rounded.tobytes()))
 

@@ -62,8 +62,8 @@ def outlook(certainties: Array, right: Array, held_out: int, claim: Claim) -> Ou
     return Outlook(
         coverage[start],
         chance[start],
-        reached @ np.diff(coverage[start:], prepend=0),
-        reached @ np.diff(mistakes[start:], prepend=0),
+        float(reached @ np.diff(coverage[start:], prepend=0)),
+        float(reached @ np.diff(mistakes[start:], prepend=0)),
     )
 
 

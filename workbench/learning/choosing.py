@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from workbench.learning.arrays import Array
 from workbench.learning.bound import Claim, Outlook, outlook
 from workbench.learning.fit_classifier import fit_classifier
 from workbench.learning.fit_rules import fit_rules
@@ -24,7 +25,8 @@ def choose(lesson: Lesson, held_out: int, claim: Claim, model: str | None) -> tu
     while not _unbeatable(best, hope, lesson) and (fit := next(fits, None)):
         other = _outlook(fit, lesson, held_out, claim)
         if _clearly_better(other, hope) or (
-            max(other.chance, hope.chance) < 0.05 and _right(fit, lesson) > _right(best, lesson)
+            max(other.chance, hope.chance) < 0.05
+            and _right(fit, lesson).mean() > _right(best, lesson).mean()
         ):
             best, hope = fit, other
     return best, hope
@@ -49,17 +51,19 @@ def _reads_well(fit: Fit, lesson: Lesson) -> bool:
 
 
 def _outlook(fit: Fit, lesson: Lesson, held_out: int, claim: Claim) -> Outlook:
-    right = fit.guesses == lesson.outcomes[: len(fit.guesses)]
-    found = outlook(fit.certainties, right, held_out, claim)
-    return replace(found, mistakes=found.mistakes * len(lesson.outcomes) / len(right))
+    right = _right(fit, lesson)
+    found = outlook(lesson.fairly(fit.certainties), right, held_out, claim)
+    return replace(found, mistakes=found.mistakes * lesson.fair.sum() / len(right))
 
 
-def _right(fit: Fit, lesson: Lesson) -> float:
-    return float((fit.guesses == lesson.outcomes[: len(fit.guesses)]).mean())
+def _right(fit: Fit, lesson: Lesson) -> Array:
+    return lesson.fairly(fit.guesses == lesson.outcomes[: len(fit.guesses)])
 
 
 def _unbeatable(fit: Fit, hope: Outlook, lesson: Lesson) -> bool:
-    return _right(fit, lesson) == 1 or (hope.coverage >= 1 - _READABILITY and hope.mistakes <= 4)
+    return bool(_right(fit, lesson).all()) or (
+        hope.coverage >= 1 - _READABILITY and hope.mistakes <= 4
+    )
 
 
 def _clearly_better(other: Outlook, hope: Outlook) -> bool:

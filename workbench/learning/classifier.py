@@ -27,7 +27,7 @@ class Choices(Struct):
     counts: list[int]
 
     def choose(self, evidence: Array) -> tuple[Array, Array]:
-        """The likeliest outcomes, and the signs from which their certainty is judged."""
+        """The places of the likeliest outcomes, and the signs from which their certainty is judged."""
         logs = np.hstack([log_softmax(evidence[:, start:end]) for start, end in self.heads])
         columns = np.array(self.columns)
         joint = logs[:, columns].sum(axis=2)
@@ -35,7 +35,18 @@ class Choices(Struct):
         chance = np.clip(np.exp(joint.max(axis=1), dtype=float), 1e-6, 1 - 1e-6)
         weakest = np.take_along_axis(evidence, columns[best], axis=1).min(axis=1)
         signs = np.log(chance / (1 - chance)), weakest, np.log(self.counts)[best]
-        return np.array(self.outcomes)[best], np.column_stack(signs)
+        return best, np.column_stack(signs)
+
+
+class Judge(Struct):
+    """A logistic model of whether a choice is right."""
+
+    weights: list[float]
+    offsets: list[float]
+
+    def certainty(self, signs: Array, picks: Array) -> Array:
+        chance: Array = (1 + np.tanh((signs @ self.weights + np.take(self.offsets, picks)) / 2)) / 2
+        return chance
 
 
 class Meaning(Struct):
@@ -71,24 +82,28 @@ class Classifier(Struct, tag="classifier"):
     terms: Terms
     weights: Matrix
     offsets: list[float]
+    inner: Matrix
+    outer: Matrix
     choices: Choices
-    judge: list[float]
-    """A logistic model of being right: a weight for each sign, then the intercept."""
+    judge: Judge
     meaning: Meaning | None
 
     def prepare(self) -> Decide:
         weigh, weights = self.terms.prepare(), self.weights.array()
+        inner, outer = self.inner.array(), self.outer.array()
         by_meaning = self.meaning.prepare() if self.meaning else None
 
         def decide(inputs: Sequence[Data]) -> list[Verdict]:
             if not inputs:
                 return []
             blocks = weigh(inputs)
-            evidence = sparse.hstack(blocks, format="csr") @ weights + self.offsets
+            whole = sparse.hstack(blocks, format="csr")
+            evidence = whole @ weights + self.offsets + np.maximum(whole @ inner, 0) @ outer
             if by_meaning:
                 evidence += by_meaning([text_of(x, self.terms.sources.texts) for x in inputs])
-            outcomes, signs = self.choices.choose(evidence)
-            sure = certainty(np.hstack([signs, strangeness(blocks)]), self.judge)
+            picks, signs = self.choices.choose(evidence)
+            sure = self.judge.certainty(np.hstack([signs, strangeness(blocks)]), picks)
+            outcomes = np.take(self.choices.outcomes, picks)
             return [
                 (outcome, level) if outcome >= 0 else UNSURE
                 for outcome, level in zip(outcomes.tolist(), sure.tolist(), strict=True)
@@ -117,8 +132,3 @@ def nearest(similar: Array, members: Sequence[Array]) -> Array:
 def strangeness(blocks: Sequence[sparse.csr_array]) -> Array:
     """The weight of the unknown terms of each kind."""
     return np.hstack([block[:, -1:].toarray() for block in blocks])
-
-
-def certainty(signs: Array, judge: list[float]) -> Array:
-    chance: Array = (1 + np.tanh((signs @ judge[:-1] + judge[-1]) / 2)) / 2
-    return chance

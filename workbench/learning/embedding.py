@@ -62,12 +62,12 @@ class Encoder:
         by_length = defaultdict(list)
         for index, ids in enumerate(tokens):
             by_length[len(ids)].append(index)
-        vectors = {}
+        vectors: dict[int, Array] = {}
         for length, indices in by_length.items():
             step = _TOKENS_IN_A_BATCH // max(length, 1)
             for batch in (indices[at : at + step] for at in range(0, len(indices), step)):
-                ids = np.array([tokens[index] for index in batch], np.int64)
-                vectors.update(zip(batch, self._run(ids), strict=True))
+                states = self._run(np.array([tokens[index] for index in batch], np.int64))
+                vectors.update(zip(batch, states, strict=True))
         return unit(np.array([vectors[index] for index in range(len(texts))]))
 
     def _run(self, ids: Array) -> Array:

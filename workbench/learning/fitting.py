@@ -23,9 +23,15 @@ class Lesson:
 
     inputs: Sequence[Data]
     outcomes: Array
+    fair: Array
     parts: Array
     fields: list[Field]
     agreement: float
+
+    def fairly(self, values: Array) -> Array:
+        """Of values for the first cases, those for the cases that are like the traffic."""
+        fair = self.fair[: len(values)]
+        return values[fair] if fair.any() else values
 
     def verdict(self, outcomes: Array, typical: float) -> Verdict:
         """For cases that a form cannot tell apart. A few cases lean on the typical purity."""

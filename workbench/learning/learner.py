@@ -57,7 +57,10 @@ def learn(
         raise refusals.too_little(trials[0], len(history), more, claim)
 
     left_out = left_out_by(fields, history)
-    learner = _Learner(history, inputs, route_of, claim, left_out, model_for(embeddings))
+    corrections = [example for example in examples if example.corrected]
+    learner = _Learner(
+        history, corrections, inputs, route_of, claim, left_out, model_for(embeddings)
+    )
     found, refused = [], []
     for trial in trials:
         try:
@@ -72,6 +75,7 @@ def learn(
 @dataclass
 class _Learner:
     history: list[Example]
+    corrections: list[Example]
     inputs: list[Field]
     route_of: RouteOf
     claim: Claim
@@ -87,15 +91,17 @@ class _Learner:
         if decisions.unlearnable:
             reason = "the LLM keeps giving new values, as with free prose, and none is made up"
             raise refusals.unlearnable(decisions.unlearnable, decisions, reason)
+        fair = np.array([not example.biased for example in taught])
         lesson = Lesson(
-            given, decisions.outcomes, decisions.parts, trial.fields, self.claim.agreement
+            given, decisions.outcomes, fair, decisions.parts, trial.fields, self.claim.agreement
         )
         fit, hope = choose(lesson, len(held_out), self.claim, self.model)
         familiar = familiar_with(given, self.inputs, fit.reads)
         stored = Stored(fit.form, 0.0, decisions.layout, familiar, telling(self.inputs))
         if trial.over == "fires":
             stored.only = frozenset(key_of(one, stored.keyed_by) for one in given)
-        steps = thresholds(fit.levels, hope.start)
+        levels = lesson.fairly(fit.levels)
+        steps = thresholds(levels, hope.start)
 
         # Only now are held-out answers looked at, and the path is tested as it will be loaded.
         path = FreePath(stored.pack())
@@ -113,7 +119,7 @@ class _Learner:
         if trial.over == "inputs":
             stored.doubted, coverage = self._recheck_repeats(path, stored, coverage)
         stored.corrections = self._corrections(decisions.layout)
-        marks = thresholds(fit.levels)
+        marks = thresholds(levels)
         marks = np.union1d(marks[:: len(marks) // _CURVE_POINTS + 1], [marks[-1], stored.threshold])
         return Learned(
             path=stored.pack(),
@@ -157,13 +163,14 @@ class _Learner:
         The bound counts an input once, so it would hide a mistake on one that is half the traffic.
         """
         alike = defaultdict(list)
-        for index, example in enumerate(self.history):
-            alike[key_of(example.input, stored.keyed_by)].append(index)
+        fair = [index for index, example in enumerate(self.history) if not example.biased]
+        for index in fair:
+            alike[key_of(self.history[index].input, stored.keyed_by)].append(index)
         repeated = [key for key in alike if len(alike[key]) > 1]
         repeated = sorted(repeated, key=lambda key: -len(alike[key]))[:_MOST_RECHECKED]
         firsts = [self.history[alike[key][0]].input for key in repeated]
         verdicts = stored.form.prepare()(firsts)
-        doubted, covered = set(), coverage * len(self.history)
+        doubted, covered = set(), coverage * len(fair)
         for key, first, (outcome, certainty) in zip(repeated, firsts, verdicts, strict=True):
             fires = alike[key]
             covered -= coverage * len(fires)
@@ -177,17 +184,16 @@ class _Learner:
                 doubted.add(key)
             else:
                 covered += len(fires)
-        return frozenset(doubted), min(coverage, covered / len(self.history))
+        return frozenset(doubted), min(coverage, covered / len(fair))
 
     def _corrections(self, layout: Layout) -> dict[str, Data | None]:
         found: dict[str, Data | None] = {}
-        for example in self.history:
-            if example.corrected:
-                answer = without(example.answer, self.left_out)
-                # Without its score, the answer might go elsewhere than the person sent it.
-                arrives = self.route_of(Example(example.input, answer, "")) == example.route
-                exact, alike = correction_keys(example.input)
-                found[exact] = answer if arrives else None
-                # What was copied from one spelling of the input is wrong for another.
-                found[alike] = None if layout.copies else found[exact]
+        for example in self.corrections:
+            answer = without(example.answer, self.left_out)
+            # Without a field that is left out, it might go elsewhere than the person sent it.
+            arrives = self.route_of(Example(example.input, answer, "")) == example.route
+            exact, alike = correction_keys(example.input)
+            found[exact] = answer if arrives else None
+            # What was copied from one spelling of the input is wrong for another.
+            found[alike] = None if layout.copies else found[exact]
         return found

@@ -19,7 +19,7 @@ def too_little(trial: Trial, fires: int, more: int, claim: Claim) -> NothingLear
     found = f"The history has {fires:,}"
     if have < fires:
         unit = "fires with new inputs"
-        found += f" fires, but only {have:,} different inputs, and repeats prove nothing new"
+        found += f" fires, but only {have:,} count, as repeats and hand-picked cases prove nothing"
     return NothingLearned(
         f"There is too little history to prove {claim.agreement * 100:g}% agreement. {found}. "
         f"Let the lane make about {more:,} more {unit}, or ask for a lower agreement.",

@@ -18,6 +18,8 @@ class Example(Struct):
     """An opaque label for where the answer went."""
     corrected: bool = False
     """A person's answer, which overrides the LLM's for the same input."""
+    biased: bool = False
+    """No fair sample of the traffic, such as a hard case: it may teach, but proves nothing."""
 
 
 RouteOf = Callable[[Example], str]

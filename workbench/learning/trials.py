@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
+from msgspec.structs import replace
+
 from workbench.learning.bound import Claim
 from workbench.learning.inputs import MOST_KEYS, Field, key_of, of_kind, telling
 from workbench.learning.results import Example
@@ -24,14 +26,17 @@ class Trial:
 
     over: str
     cases: list[int]
-    """Indices of examples, in random order."""
+    """Indices of the fair examples, in random order."""
+    biased: list[int]
     distinct: int
     fields: list[Field]
     """Those that a form may read."""
 
     def split(self, claim: Claim) -> tuple[list[int], list[int]]:
         held_out = held_out_of(len(self.cases), claim)
-        return self.cases[held_out:][:_MOST_TRAINED], self.cases[:held_out]
+        trained = self.cases[held_out:] + self.biased
+        Random(0).shuffle(trained)
+        return trained[:_MOST_TRAINED], self.cases[:held_out]
 
 
 def held_out_of(cases: int, claim: Claim) -> int:
@@ -49,34 +54,40 @@ def fewest_cases(claim: Claim) -> int:
 def corrected(examples: Sequence[Example]) -> list[Example]:
     """The history, with the latest correction in place of every answer to the same input."""
     latest = {digest(folded(e.input)): e for e in examples if e.corrected}
-    return [latest.get(digest(folded(e.input)), e) for e in examples] if latest else list(examples)
+    if not latest:
+        return list(examples)
+    return [
+        replace(e, answer=person.answer, route=person.route, corrected=True)
+        if (person := latest.get(digest(folded(e.input))))
+        else e
+        for e in examples
+    ]
 
 
 def trials_for(examples: Sequence[Example], fields: list[Field], seed: int) -> list[Trial]:
-    by_input = _once_each(examples, telling(fields), seed)
+    by_input = _over_inputs(examples, telling(fields), fields, seed)
     if texts := of_kind(fields, "text"):
         # A text that comes again with other details is no new evidence about texts.
-        by_text = _once_each(examples, texts, seed)
-        trials = [Trial("inputs", by_text, len(by_text), fields)]
-        if len(by_input) > 1.5 * len(by_text):
-            others = [field for field in fields if field.kind != "text"]
-            trials.append(Trial("inputs", by_input, len(by_input), others))
-        return trials
-    trials = [Trial("inputs", by_input, len(by_input), fields)]
-    if len(by_input) <= min(len(examples) / 2, MOST_KEYS):
-        fires = list(range(len(examples)))
-        Random(seed).shuffle(fires)
-        trials.append(Trial("fires", fires, len(by_input), fields))
-    return trials
+        by_text = _over_inputs(examples, texts, fields, seed)
+        by_input.fields = [field for field in fields if field.kind != "text"]
+        return [by_text, by_input] if by_input.distinct > 1.5 * by_text.distinct else [by_text]
+    fair = [index for index, example in enumerate(examples) if not example.biased]
+    if by_input.distinct > min(len(fair) / 2, MOST_KEYS):
+        return [by_input]
+    Random(seed).shuffle(fair)
+    biased = [index for index, example in enumerate(examples) if example.biased]
+    return [by_input, Trial("fires", fair, biased, by_input.distinct, fields)]
 
 
-def _once_each(examples: Sequence[Example], paths: list[Path], seed: int) -> list[int]:
+def _over_inputs(
+    examples: Sequence[Example], paths: list[Path], fields: list[Field], seed: int
+) -> Trial:
     """One fire of each input: any one, since the commonest answer would hide the LLM's noise."""
     alike = defaultdict(list)
     for index, example in enumerate(examples):
         alike[key_of(example.input, paths)].append(index)
-    random = Random(seed)
-    return [
-        random.choice([index for index in alike[key] if examples[index].corrected] or alike[key])
-        for key in sorted(alike, key=lambda key: digest([seed, key]))
-    ]
+    random, trial = Random(seed), Trial("inputs", [], [], len(alike), fields)
+    for key in sorted(alike, key=lambda key: digest([seed, key])):
+        fair = [index for index in alike[key] if not examples[index].biased]
+        (trial.cases if fair else trial.biased).append(random.choice(fair or alike[key]))
+    return trial
