@@ -18,6 +18,8 @@ from workbench.cli.secrets import read_secret, read_secrets
 WRITTEN_OUT = {
     "place.load": ("place_files:load", "Add the rows of a CSV, TSV, Excel or JSON file."),
     "place.export": ("place_files:export", "Write a place's tokens to a file."),
+    "net.import_pnml": ("pnml_files:import_pnml", "Add the net in a PNML file."),
+    "model.export_pnml": ("pnml_files:export_pnml", "Write the model to a PNML file."),
     "model.create": ("listing:create", "Make an empty model."),
 }
 

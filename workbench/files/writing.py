@@ -57,10 +57,21 @@ def write_records(
             path=str(path),
         ) from None
     except OSError as error:
-        raise Refused(
-            f"Cannot write '{path}': {error.strerror or error}. Nothing was changed.",
-            path=str(path),
-        ) from error
+        raise _unwritable(path, error) from error
+
+
+def write_text(path: Path, text: str) -> None:
+    """As UTF-8. The file appears whole or not at all."""
+    try:
+        with _replacing(path) as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def _unwritable(path: Path, error: OSError) -> Refused:
+    message = f"Cannot write '{path}': {error.strerror or error}. Nothing was changed."
+    return Refused(message, path=str(path))
 
 
 @contextmanager

@@ -96,6 +96,9 @@ _with_version = versions.c.seq == tokens.c.seq
 _waiting = select(versions, tokens.c.claimed, marks.c.kind).select_from(
     tokens.join(versions, _with_version).outerjoin(marks, _marked)
 )
+count_unseen = _waiting.with_only_columns(func.count()).where(
+    _is(tokens, "place"), marks.c.kind.is_(None), versions.c.author != bindparam("author")
+)
 tokens_after = (
     _waiting.where(_is(tokens, "place"), tokens.c.id > bindparam("after"))
     .order_by(tokens.c.id)

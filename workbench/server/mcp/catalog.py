@@ -129,6 +129,7 @@ CURATED = (
         shape=shapes.newest_first("versions"),
     ),
     Tool("diagnose", "lane.diagnose", shape=shapes.diagnosis),
+    Tool("check", "model.check", shape=shapes.under("findings")),
     Tool("dry_run", "lane.dry_run"),
     Tool("parked_tokens", "lane.parked", shape=shapes.rows_under("parked")),
     Tool("retry_parked", "lane.retry", shape=shapes.under("freed")),
