@@ -199,7 +199,7 @@ def test_a_reply_past_the_limit_is_refused_without_being_held_whole(bench, serve
 def test_hundreds_of_requests_run_at_once_and_their_connections_are_kept(
     bench, server, monkeypatch
 ):
-    monkeypatch.setattr("workbench.kinds.http.client._IDLE_SECONDS", 60)
+    monkeypatch.setattr("workbench.kinds.http.client.IDLE_SECONDS", 60)
     everyone = threading.Barrier(200, timeout=30)
     server.respond = lambda _: (200, {"place": everyone.wait()})
 

@@ -150,7 +150,7 @@ class Call:
 
     def _broken(self, error: BaseException) -> Fault:
         timed_out = isinstance(error, TimeoutError)
-        cause = "timeoutMs ran out" if timed_out else _root_cause(error)
+        cause = "timeoutMs ran out" if timed_out else root_cause(error)
         if not self._sent and not self._acted:
             message = f"Could not connect to {self._host}: {cause}. The request was not sent."
             return Fault("connection_failed", message, passing=True)
@@ -178,7 +178,7 @@ def _parse(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
     return url
 
 
-def _root_cause(error: BaseException) -> str:
+def root_cause(error: BaseException) -> str:
     """The library wraps the system's error in several of its own, some with no text."""
     cause: BaseException | None = error
     text = "the connection timed out" if "Timeout" in type(error).__name__ else "it hung up"

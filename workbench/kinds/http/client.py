@@ -36,10 +36,10 @@ TRANSPORT_ERRORS = (
 )
 
 # Shorter than servers commonly wait: a POST that crosses the server's close has an unknown outcome.
-_IDLE_SECONDS = 1.5
+IDLE_SECONDS = 1.5
 _SPARE_CONNECTIONS = 64
 _LOOKUP_THREADS = 64
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _DEFAULT_HEADERS = {
     "user-agent": "net-workbench",
     "accept": "*/*",
@@ -134,14 +134,14 @@ class Client:
         return _Line(
             ssl_context=self._tls if origin.scheme == "https" else None,
             proxy=proxy,
-            keepalive_expiry=_IDLE_SECONDS,
+            keepalive_expiry=IDLE_SECONDS,
             network_backend=Dialer(guard, self._lookups),
         )
 
     def _give_back(self, line: _Line, route: _Route) -> None:
         if not line.connections:
             return
-        self._idle[line] = route, time.monotonic() + _IDLE_SECONDS
+        self._idle[line] = route, time.monotonic() + IDLE_SECONDS
         self._idle_by_route.setdefault(route, {})[line] = None
         if self._sweeper is None or self._sweeper.done():
             self._sweeper = asyncio.create_task(self._close_expired())
@@ -167,7 +167,7 @@ class Client:
 
     def _proxy_for(self, origin: Origin) -> httpcore2.Proxy | None:
         address = self._proxies.get(origin.scheme) or self._proxies.get("all")
-        if not address or origin.host in _LOOPBACK or proxy_bypass(f"{origin.host}:{origin.port}"):
+        if not address or origin.host in LOOPBACK or proxy_bypass(f"{origin.host}:{origin.port}"):
             return None
         proxy = httpx2.Proxy(address if "://" in address else f"http://{address}")
         return httpcore2.Proxy(str(proxy.url), auth=proxy.raw_auth)
