@@ -190,6 +190,14 @@ def test_an_item_without_the_key_is_refused(inbox):
     assert inbox.count() == 0
 
 
+def test_an_unknown_option_of_load_or_export_names_the_nearest(inbox, tickets):
+    for option, nearest in {"sep": "delimiter", "sheet_name": "sheet"}.items():
+        with pytest.raises(wb.Invalid, match=f"no option '{option}'. Did you mean '{nearest}'"):
+            inbox.load(tickets, **{option: ";"})
+    with pytest.raises(wb.Invalid, match="no option 'index'"):
+        inbox.export(tickets.with_name("out.csv"), index=False)
+
+
 def test_load_skips_and_reports_content_that_it_has_loaded_unless_again(model, inbox, tickets):
     assert inbox.load(tickets).added == 2
     renamed = tickets.rename(tickets.with_name("copy.csv"))

@@ -1,7 +1,7 @@
 """A place, and the tokens in it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,13 +10,14 @@ from workbench.api import frames
 from workbench.api.feedback import Bar, warn
 from workbench.api.reports import Loaded, paragraph
 from workbench.connection.protocol import Connection
-from workbench.errors import Invalid
+from workbench.errors import Invalid, suggest
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 SHOWN_TOKENS = 10
 EXPORT_PAGE = 20_000
+_PANDAS_OPTIONS = {"sep": "delimiter", "names": "columns", "dtype": "text", "nrows": "last_row"}
 META_COLUMNS = (
     *("id", "name", "version", "created", "updated"),
     *("author", "fire", "correlation_id", "claimed"),
@@ -92,6 +93,7 @@ class Place:
         from workbench.files import read_records
 
         file = Path(path).name
+        _check_options("load", read_records, options)
         read = read_records(path, **options)
         with Bar(f"Loading {file}", len(read.records)) as bar:
             outcome = self._call(
@@ -108,6 +110,7 @@ class Place:
         """Write the tokens' data to a file, in the format of its extension. Gives the count."""
         from workbench.files import write_records
 
+        _check_options("export", write_records, options)
         # One page, so that the file is of one moment even while lanes move tokens.
         found = self._find(arcql, meta=False)
         with Bar(f"Writing {Path(path).name}", len(found)) as bar:
@@ -221,3 +224,12 @@ def _chosen(tokens: Chosen) -> dict[str, Any]:
         return {"ids": [int(tokens)]} if tokens.isdecimal() else {"arcql": tokens.strip() or None}
     each = tokens if isinstance(tokens, Iterable) else [tokens]
     return {"ids": [token.id if isinstance(token, Token) else token for token in each]}
+
+
+def _check_options(verb: str, function: Callable[..., Any], options: Iterable[str]) -> None:
+    known = function.__kwdefaults__ or {}
+    for name in options:
+        if name not in known:
+            alike = _PANDAS_OPTIONS.get(name, name)
+            hint = suggest(alike if alike in known else name, known)
+            raise Invalid(f"{verb}() has no option {name!r}. {hint}")
