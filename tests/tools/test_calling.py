@@ -1,5 +1,7 @@
 import pytest
 
+import workbench as wb
+
 pytestmark = pytest.mark.filterwarnings("ignore:Work is blocked")
 
 
@@ -21,3 +23,12 @@ def test_a_returned_infinity_is_not_stored_as_null(model):
     model["in"].put({})
     model.settle(20)
     assert list(lane.parked()["cause"]) == ["bad_result"]
+
+
+def test_a_decorator_that_was_given_an_id_says_how_to_name_its_lane(model):
+    with pytest.raises(wb.Invalid, match=r"@m.lane\(name='named'"):
+        model.lane("named", reads="in", writes="out")(lambda token: token)
+    model["in"].put({"n": 1})
+    model.lane(name="named", reads="in", writes="out")(lambda token: {"n": token["n"] + 1})
+    model.settle(60)
+    assert [token.data for token in model["out"].query()] == [{"n": 2}]
