@@ -231,6 +231,36 @@ def test_an_unknown_name_is_refused_at_deploy_with_the_nearest_valid_one(model):
     assert "in" not in model
 
 
+@pytest.mark.parametrize(
+    ("options", "meant"),
+    [
+        ({"map": {"a": ["${upper(input.text)}"]}}, "input.data.text"),
+        ({"map": {"a": "${input.meta.id}"}}, "input._meta.id"),
+        ({"map": {"a": "${input[0].n}"}, "batch": 2}, "input[0].data.n"),
+        ({"llm": "Sort: ${input.text}"}, "input.data.text"),
+        ({"http": "${input.url}"}, "input.data.url"),
+        ({"command": ["echo", "${input.name}"]}, "input.data.name"),
+        ({"routes": {"n > ${input.n}": "more"}}, "input.data.n"),
+        ({"reads": {"a": "in", "b": ("other", "$.id == ${a.id}")}}, "a.data.id"),
+    ],
+)
+def test_a_path_that_skips_data_is_refused_at_deploy(model, options, meant):
+    with pytest.raises(wb.Invalid, match="no token has") as refusal:
+        model.lane("lane", **{"reads": "in", "writes": "out"} | options)
+    assert f"Did you mean {meant}?" in str(refusal.value)
+
+
+def test_text_that_only_looks_like_such_a_path_is_accepted(model):
+    model.lane("escaped", reads="in", map={"a": r"\${input.text}"})
+    model.lane("lenient", reads="in", map={"a": "${input.text}"}, missing="empty")
+
+    @model.lane(reads="in")
+    def source(token):
+        return {"template": "${input.text}"}
+
+    assert len(model.lanes()) == 3
+
+
 def test_a_missing_path_fails_the_fire_and_suggests_default(model):
     document = inscription([{"to": "out"}], {"a": "${input.data.nope}"})
 

@@ -10,6 +10,7 @@ from workbench.core.presets import Presets
 from workbench.core.routing import Router, Scope
 from workbench.core.shell import check_command_token
 from workbench.core.spec import Spec, parse_spec
+from workbench.core.token_paths import check_token_paths
 from workbench.core.tokens import Binding, Token, visit
 from workbench.core.values import canonical
 from workbench.errors import Invalid, suggest
@@ -17,6 +18,8 @@ from workbench.language import NOW, TokenList, compile_template
 
 PURE_KINDS = ("pass", "map", "link")
 _RESERVED_ALIASES = ("credentials",)
+_QUESTION = dict.fromkeys(("kind", "action", "missing", "presets"), True)
+_PLACES_ONLY = {"__all__": {"place_id"}}
 
 
 class Setup(Protocol):
@@ -32,6 +35,8 @@ class Effect(Protocol):
     repeatable: bool
 
     def may_repeat(self, setup: Setup) -> bool: ...
+
+    def reaches(self, setup: Setup) -> tuple[str, ...]: ...
 
 
 Kinds = Mapping[str, Callable[[Inscription], Effect]]
@@ -49,13 +54,14 @@ class Plan:
         self.inscription = inscription = parse_spec(Inscription, document, subject)
         self.id, self.kind = inscription.id, inscription.kind
         self.retry = inscription.retry or Retry()
-        self.single = inscription.mode == "SINGLE"
+        self.single, self.free_path = inscription.mode == "SINGLE", inscription.free_path
         self.evaluate: Callable[[Scope], Result] | None = None
         """The action of a pure lane, which runs inside the transaction."""
         self.effect: Effect | None = None
         self._visits: dict[str, tuple[str, int]] = {}
         try:
             self._compile(kinds)
+            check_token_paths(inscription)
         except Invalid as error:
             message = str(error) if subject in str(error) else f"{subject}: {error}"
             raise Invalid(message, **error.facts | {"lane": self.id}) from None
@@ -125,7 +131,29 @@ class Plan:
     @property
     def fingerprint(self) -> str:
         """Equal for inscriptions that differ only in spelling out defaults."""
-        spelled = self.inscription.model_dump(mode="json", exclude_defaults=True)
+        return self._digest()
+
+    @property
+    def plain_fingerprint(self) -> str:
+        """Equal also for those that differ in their free paths."""
+        return self._digest(exclude={"free_path"})
+
+    @property
+    def plain_document(self) -> dict[str, Any]:
+        return {name: value for name, value in self.document.items() if name != "freePath"}
+
+    @property
+    def question(self) -> str:
+        """Equal for versions that put the same tokens to the same action."""
+        return self._digest(include=_QUESTION)
+
+    @property
+    def basis(self) -> str:
+        """Equal for versions that also route the answers alike."""
+        return self._digest(include=_QUESTION | {"emit": True, "postsets": _PLACES_ONLY})
+
+    def _digest(self, **fields: Any) -> str:
+        spelled = self.inscription.model_dump(mode="json", exclude_defaults=True, **fields)
         # The order of presets decides which one leads.
         return sha256(canonical([spelled, list(self.inscription.presets)])).hexdigest()
 

@@ -95,6 +95,10 @@ class Action(ABC):
     def may_repeat(self, setup: Setup) -> bool:
         return self.repeatable
 
+    def reaches(self, setup: Setup) -> tuple[str, ...]:
+        """The places that it reads or changes, beyond the lane's presets and postsets."""
+        return ()
+
     def on_executor(self, setup: Setup) -> bool:
         """Whether executors run it, instead of runners. Only an ExecutorAction says yes."""
         return False
