@@ -137,6 +137,26 @@ def test_a_direct_call_needs_the_nets_places_and_a_runner(tmp_path):
             tool.call({})
 
 
+@pytest.mark.parametrize("lists", [{"readers": ["payroll"]}, {"writers": ["payroll"]}])
+@pytest.mark.parametrize("place", ["asked", "answered"])
+def test_a_tool_is_no_way_into_a_closed_place(model, place, lists):
+    caller(model).stop()
+    model["in"].put({"n": 3})
+    model[place].restrict(**lists)
+    other = model.acting_as(wb.Principal("other", ["read", "write", "design", "control"]))
+    for attempt in (
+        lambda: other.lane("own", reads="mine", tool="square", writes="loot"),
+        lambda: other.lane("caller", reads="in", writes="out"),
+        lambda: other["caller"].start(),
+        lambda: other["caller"].fire(),
+        lambda: other.tool("square").call({"n": 3}, timeout=0),
+    ):
+        with pytest.raises(wb.Refused, match=f"may not .* '{place}'"):
+            attempt()
+    assert "own" not in model
+    assert model["asked"].count() == 0
+
+
 def test_a_preview_puts_no_request(model):
     lane = caller(model).stop()
     model["in"].put({"n": 3})

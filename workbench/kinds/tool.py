@@ -89,6 +89,10 @@ class ToolAction(ExecutorAction):
     def on_executor(self, setup: Setup) -> bool:
         return isinstance(self._definition(setup), Script | Container)
 
+    def reaches(self, setup: Setup) -> tuple[str, ...]:
+        net = self._definition(setup)
+        return (net.inbox, net.outbox) if isinstance(net, ToolNet) else ()
+
     def may_repeat(self, setup: Setup) -> bool:
         definition = self._definition(setup)
         if isinstance(definition, Service):

@@ -3,7 +3,8 @@
 from typing import Any
 
 from workbench.core import events
-from workbench.core.values import decode
+from workbench.core.plan import Plan
+from workbench.core.values import decode, encode_checked
 from workbench.engine import lanes
 from workbench.engine.transaction import Transaction
 from workbench.errors import NotFound, Refused
@@ -31,14 +32,22 @@ def deploy(
     old = tx.lanes.peek(name) if isinstance(name, str) else None
     if old and not principal.sees_lane(old):
         raise Refused(f"The id {name!r} is taken. Choose another.")
-    wirings = [old.wiring] if old else []
+    old_kind = old.wiring.kind if old else None
+    if old:
+        principal.require_lane(tx, old)
     lane, outcome = lanes.deploy(tx, inscription, call.actor, origin=origin, force=force)
-    for wiring in (*wirings, lane.wiring):
-        principal.require_wiring(wiring)
-    if start and (not wirings or wirings[0].kind != lane.wiring.kind):
+    principal.require_lane(tx, lane)
+    if start and old_kind != lane.wiring.kind:
         principal.require("control", "starting a lane")
         lanes.set_running(tx, lane, True, call.actor)
-    return {"id": lane.id, "version": lane.version, "outcome": outcome}
+    deployed = {"id": lane.id, "version": lane.version, "outcome": outcome}
+    if outcome == "superseded":
+        asked = Plan(decode(encode_checked(inscription)), 0, tx.catalog.plans.kinds)
+        twins = (p for p in lanes.every_version(tx, lane.id) if p.basis == asked.basis)
+        deployed["earlier"] = next((plan.version for plan in twins), None)
+    elif wirings and wirings[0].free_path and not lane.wiring.free_path:
+        deployed["note"] = "Its free path was learned for the last version, and has ended with it."
+    return deployed
 
 
 @operation("lane.start", "control")

@@ -50,19 +50,18 @@ def _calling_lane(call: Call, tx: Transaction, reference: str) -> LaneState:
     lane = tx.lanes.peek(name)
     if lane is None or tx.plan(name, lane.version).document != inscription:
         lanes.deploy(tx, inscription, call.actor, force=True)
-    call.principal.require_wiring(tx.lanes[name].wiring)
+    call.principal.require_lane(tx, tx.lanes[name])
     return tx.lanes[name]
 
 
 def _begin(call: Call, reference: str, request: dict[str, Any], tx: Transaction) -> Token:
     lane, definition = _calling_lane(call, tx, reference), find(tx, reference).definition
-    if isinstance(definition, ToolNet):
-        call.principal.require_places([definition.inbox, definition.outbox], writing=True)
-        if not (call.runner.active or Examiner(tx, call.runner).others):
-            raise Refused(
-                f"Tool {reference!r} is a net, and no process runs this model. Serve it, or open "
-                "it with run=True."
-            )
+    is_net = isinstance(definition, ToolNet)
+    if is_net and not (call.runner.active or Examiner(tx, call.runner).others):
+        raise Refused(
+            f"Tool {reference!r} is a net, and no process runs this model. Serve it, or open it "
+            "with run=True."
+        )
     [made] = tokens.put(tx, lane.id + CALLS, [request], call.actor)
     tx.flush()
     token, plan = tokens.read_versions(tx.session, [made])[made], tx.plan(lane.id, lane.version)

@@ -16,6 +16,7 @@ Right = Literal["read", "write", "control", "design", "work", "execute", "admin"
 EVERY_RIGHT: frozenset[Right] = frozenset(get_args(Right))
 ACCESS = "access"
 """The setting that lists the readers and writers of places."""
+_PROGRAMS = (LANE_AUTHOR, "agent:", "mcp:", "webhook:", "executor:")
 
 
 class _AllBut(Collection[str]):
@@ -114,6 +115,20 @@ class Principal:
         """Running a lane reads and changes its places on the caller's behalf."""
         self.require_places(wiring.reads.values(), writing=False)
         self.require_places((*wiring.consumes, *wiring.writes), writing=True)
+
+    def require_lane(self, tx: Transaction, lane: LaneState) -> None:
+        """Its wiring, and the places that its action reaches by itself, as a tool net's."""
+        if self.reads is None and self.writes is None:
+            return
+        self.require_wiring(lane.wiring)
+        if effect := tx.plan(lane.id, lane.version).effect:
+            for writing in (False, True):
+                self.require_places(effect.reaches(tx), writing=writing)
+
+
+def is_person(actor: str) -> bool:
+    """Whether an actor's word counts as a person's: in a decision, or in a correction."""
+    return actor != "system" and not actor.startswith(_PROGRAMS)
 
 
 @cache

@@ -97,7 +97,7 @@ class Operation:
                 if lane is None or not principal.sees_lane(lane):
                     raise _unseen(principal, "lane", name)
                 if self.right != "read":
-                    principal.require_wiring(lane.wiring)
+                    principal.require_lane(context.tx, lane)
 
     def _refuse_if_moved(self, tx: Transaction) -> None:
         """A change to the model that a migration left behind would be lost without a word."""
