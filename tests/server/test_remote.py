@@ -148,3 +148,19 @@ def test_a_remote_function_takes_turns_with_a_lane_of_the_server(remote):
         remote["in"].put({"n": n})
         remote.settle(60)
     assert remote["passed"].count() == remote["called"].count() == 2
+
+
+def test_a_remote_function_is_previewed_in_its_kernel(server, remote):
+    @remote.lane(reads="in", routes={"half > 1": "large", "otherwise": "small"})
+    async def halve(token):
+        return {"half": token["n"] / 2}
+
+    halve.stop()
+    remote["in"].put([{"n": 2}, {"n": 4}, {"n": None}, {"n": 8}])
+    preview = halve.preview(3)
+    assert preview["half"].tolist()[:2] == [1, 2]
+    assert preview["routed_to"].tolist()[:2] == ["small", "large"]
+    assert "TypeError" in preview["error"][2]
+    assert preview.attrs["waiting"] == remote["in"].count() == 4
+    with server.open(remote.name) as other, pytest.raises(wb.Refused, match="No running kernel"):
+        other["halve"].preview()

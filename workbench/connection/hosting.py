@@ -4,20 +4,26 @@ import atexit
 import logging
 import threading
 import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, cast
 from uuid import uuid4
 
+import msgspec
+
 from workbench.connection.protocol import Connection
 from workbench.core.inscription import Inscription
 from workbench.core.outcome import Fault, Outage, Result
+from workbench.core.plan import Plan
 from workbench.core.tokens import Binding, Token
 from workbench.core.values import encode
 from workbench.errors import StorageError, WorkbenchError
 from workbench.kinds.protocol import Fire
 from workbench.kinds.python import NotebookFunction, PythonAction, function_key
+from workbench.nets.preview import Trial, summary
 from workbench.runner.runner import CLOSING_SECONDS
 from workbench.runner.threads import Loop, Pool
 
@@ -93,7 +99,6 @@ class FunctionHost:
 
     def _perform(self, fire: Json) -> None:
         key, attempt = function_key(fire["lane"], fire["source"]), fire["attempt"]
-        action, function, binding = self._actions[key], self._functions[key], _binding(fire)
         overdue = None
         if limit := fire["timeout"]:
             message = f"The action took longer than its {limit:g} s. Raise 'timeoutMs' if it may."
@@ -101,21 +106,52 @@ class FunctionHost:
             overdue = threading.Timer(limit, self._end, (attempt, late))
             overdue.daemon = True
             overdue.start()
+        outcome = self._run(key, _binding(fire))
+        if overdue:
+            overdue.cancel()
+        self._end(attempt, outcome)
+
+    def _run(self, key: Any, binding: Binding) -> Result | Fault | Outage:
+        action, function = self._actions[key], self._functions[key]
         try:
             if function.is_async:
                 here = SimpleNamespace(
                     binding=binding, resources=SimpleNamespace(local={key: function})
                 )
-                outcome: Any = self._loop.spawn(action.perform(cast(Fire, here))).result()
-            else:
-                outcome = action.call(function, binding)
+                return self._loop.spawn(action.perform(cast(Fire, here))).result()
+            return action.call(function, binding)
         except (Fault, Outage) as setback:
-            outcome = setback
+            return setback
         except BaseException:
-            outcome = Fault("cancelled", "The action was cancelled from within.", passing=True)
-        if overdue:
-            overdue.cancel()
-        self._end(attempt, outcome)
+            return Fault("cancelled", "The action was cancelled from within.", passing=True)
+
+    def preview(
+        self, arguments: Mapping[str, Any], progress: Callable[[int], None] | None
+    ) -> Json | None:
+        """As lane.preview gives it; or None if this kernel does not hold the lane's function."""
+        if all(key[1] != arguments.get("lane") for key in self._functions):
+            return None
+        asked = self._connection.call("work.preview", arguments)
+        document = asked["inscription"]
+        key = function_key(document["id"], document.get("action", {}).get("source"))
+        if key not in self._functions:
+            return None
+        plan = Plan(document, 0, {"python": PythonAction})
+        trials = [Trial(one) for one in msgspec.convert(asked["bindings"], list[Binding])]
+
+        def attempt(trial: Trial) -> None:
+            began = time.perf_counter()
+            trial.outcome = self._run(key, trial.binding)
+            trial.seconds = time.perf_counter() - began
+
+        pool = ThreadPoolExecutor(1 if plan.single else plan.inscription.concurrency)
+        try:
+            for done, _ in enumerate(pool.map(attempt, trials), 1):
+                if progress:
+                    progress(done)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)  # an interrupt must not wait
+        return summary(plan, trials, asked["waiting"])
 
     def _end(self, attempt: int, outcome: Result | Fault | Outage) -> None:
         while attempt in self._holding:

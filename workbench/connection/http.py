@@ -76,6 +76,10 @@ class HttpConnection:
             return self._download(**(arguments or {}))
         if self._host and not operation.startswith(_WORKER_OPERATIONS):
             self._host.look_again()  # a cell may have defined a name that a function lacked
+            if operation == "lane.preview" and (
+                tried := self._host.preview(arguments or {}, progress)
+            ):
+                return tried
         headers = {"content-type": "application/json"}
         if key is not None:
             headers["idempotency-key"] = quote(key, safe="")

@@ -28,6 +28,8 @@ from workbench.runner import Call
 from workbench.runner.attempt import action_of, executor_action
 from workbench.store import statements
 
+Count = Annotated[int, Field(ge=1, le=10_000)]
+
 
 class Trial(msgspec.Struct):
     binding: Binding
@@ -38,26 +40,20 @@ class Trial(msgspec.Struct):
 
 
 @operation("lane.preview", "control", "own")
-def preview(
-    call: Call, lane: LaneId, n: Annotated[int, Field(ge=1, le=10_000)] = 20
-) -> dict[str, Any]:
+def preview(call: Call, lane: LaneId, n: Count = 20) -> dict[str, Any]:
     """Answers for the next `n` inputs, with the projected cost and time for all that wait.
 
     The lane reuses these LLM answers when it runs. With nothing waiting, it tries past inputs.
     """
     runner = call.runner
     with runner.reader.snapshot() as call.tx:
-        state = call.tx.lane(lane)
-        plan = call.tx.plan(lane, state.version)
+        plan = call.tx.plan(lane, call.tx.lane(lane).version)
         if plan.kind == "link":
             raise Refused(f"Lane {lane!r} is a link, which relates places and never fires.")
         if plan.effect and (executor_action(plan, call.tx) or not plan.effect.may_repeat(call.tx)):
             raise Refused(f"A preview of lane {lane!r} would have real effects. Use dry_run().")
         llm = action_of(plan).uses(runner.resources) if plan.effect else ""
-        trials = _waiting(call.tx, state, plan, n)
-        waiting = _fires_ahead(call.tx, plan, trials[0].binding) if len(trials) == n else 0
-        waiting = max(waiting, len(trials))
-        trials = trials or _past(call, plan, n, llm)
+        trials, waiting = _choose(call, plan, n, llm)
     pending = [trial for trial in trials if trial.outcome is None]
     if pending and (outage := runner.lacks(plan)):
         raise Refused(f"Lane {lane!r} cannot be previewed. {outage.message}")
@@ -66,9 +62,29 @@ def preview(
         work.result()
     finally:
         work.cancel()
+    return summary(plan, trials, waiting, llm)
+
+
+@operation("work.preview", "work", "read")
+def preview_inputs(call: Call, lane: LaneId, n: Count = 20) -> dict[str, Any]:
+    """What lane.preview would try, for a worker that holds the lane's function. Claims nothing."""
+    plan = call.tx.plan(lane, call.tx.lane(lane).version)
+    trials, waiting = _choose(call, plan, n, "") if plan.kind == "python" else ([], 0)
+    bindings = msgspec.to_builtins([trial.binding for trial in trials])
+    return {"inscription": plan.document, "bindings": bindings, "waiting": waiting}
+
+
+def _choose(call: Call, plan: Plan, n: int, llm: str) -> tuple[list[Trial], int]:
+    """What to try, and how many fires wait."""
+    trials = _waiting(call.tx, call.tx.lane(plan.id), plan, n)
+    waiting = _fires_ahead(call.tx, plan, trials[0].binding) if len(trials) == n else 0
+    return trials or _past(call, plan, n, llm), max(waiting, len(trials))
+
+
+def summary(plan: Plan, trials: list[Trial], waiting: int, llm: str = "") -> dict[str, Any]:
     for trial in trials:
         if isinstance(trial.outcome, Outage):
-            raise Refused(f"Lane {lane!r} cannot be previewed. {trial.outcome.message}")
+            raise Refused(f"Lane {plan.id!r} cannot be previewed. {trial.outcome.message}")
     rows = [_row(plan, trial) for trial in trials]
     errors = sum(row["error"] is not None for row in rows)
     return {"rows": rows, "llm": llm, "errors": errors, **_project(plan, trials, waiting)}
