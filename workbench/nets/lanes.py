@@ -32,12 +32,12 @@ def deploy(
     old = tx.lanes.peek(name) if isinstance(name, str) else None
     if old and not principal.sees_lane(old):
         raise Refused(f"The id {name!r} is taken. Choose another.")
-    old_kind = old.wiring.kind if old else None
+    before = old.wiring if old else None
     if old:
         principal.require_lane(tx, old)
     lane, outcome = lanes.deploy(tx, inscription, call.actor, origin=origin, force=force)
     principal.require_lane(tx, lane)
-    if start and old_kind != lane.wiring.kind:
+    if start and (before is None or before.kind != lane.wiring.kind):
         principal.require("control", "starting a lane")
         lanes.set_running(tx, lane, True, call.actor)
     deployed = {"id": lane.id, "version": lane.version, "outcome": outcome}
@@ -45,7 +45,7 @@ def deploy(
         asked = Plan(decode(encode_checked(inscription)), 0, tx.catalog.plans.kinds)
         twins = (p for p in lanes.every_version(tx, lane.id) if p.basis == asked.basis)
         deployed["earlier"] = next((plan.version for plan in twins), None)
-    elif wirings and wirings[0].free_path and not lane.wiring.free_path:
+    elif before and before.free_path and not lane.wiring.free_path:
         deployed["note"] = "Its free path was learned for the last version, and has ended with it."
     return deployed
 
