@@ -27,7 +27,7 @@ class Choices(Struct):
     counts: list[int]
 
     def choose(self, evidence: Array) -> tuple[Array, Array]:
-        """The places of the likeliest outcomes, and the signs from which their certainty is judged."""
+        """The places of the likeliest outcomes, and signs of how certain they are."""
         logs = np.hstack([log_softmax(evidence[:, start:end]) for start, end in self.heads])
         columns = np.array(self.columns)
         joint = logs[:, columns].sum(axis=2)
