@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
+from tests.commands.stage import until
 
 
 def story(m, folder):
@@ -164,3 +165,12 @@ def test_a_remote_function_is_previewed_in_its_kernel(server, remote):
     assert preview.attrs["waiting"] == remote["in"].count() == 4
     with server.open(remote.name) as other, pytest.raises(wb.Refused, match="No running kernel"):
         other["halve"].preview()
+
+
+def test_a_kernel_runs_its_functions_again_once_a_refusal_is_lifted(remote, caplog):
+    remote.lane("call", reads="in", writes="out", function=lambda token: token)
+    remote["out"].restrict(writers=["someone-else"])
+    until(lambda: "functions are not running" in caplog.text)
+    remote["out"].restrict()
+    remote["in"].put({})
+    until(lambda: remote["out"].count())

@@ -43,7 +43,7 @@ class FunctionHost:
         self._serial = 0
         self._offered: list[Json] = []
         self._holding: set[int] = set()
-        self._closing = False
+        self._closing, self._refusal = False, ""
         self._pool, self._loop = Pool(), Loop()
         atexit.register(self.close)
 
@@ -79,11 +79,12 @@ class FunctionHost:
         except WorkbenchError as error:
             if self._connection.closed:
                 return None
-            if not isinstance(error, StorageError):
+            if not isinstance(error, StorageError) and str(error) != self._refusal:
+                self._refusal = str(error)
                 log.warning("This kernel's functions are not running: %s", error)
-                return None
-            time.sleep(RETRY_SECONDS)
+            time.sleep(RETRY_SECONDS)  # a refusal may be lifted, as an outage may end
             return serial
+        self._refusal = ""
         with self._changed:
             if serial != self._serial:
                 return None
