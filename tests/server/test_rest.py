@@ -101,3 +101,11 @@ def test_revoking_a_client_ends_its_open_stream(server, remote, api):
         server.revoke(credential)
         place.put({})
         assert list(events) == []
+
+
+@pytest.mark.parametrize("asked", ["bytes=100-", "bytes=999999999-"])
+def test_a_backup_is_never_resumed_from_another_one(server, api, asked):
+    with server.http("admin") as http:
+        sent = http.get(f"{api}/backup", headers={"range": asked})
+    assert sent.status_code == 200
+    assert sent.content.startswith(b"SQLite format 3")

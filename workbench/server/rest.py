@@ -1,20 +1,22 @@
 """The routes under /api/models: one for every operation, and a few shortcuts."""
 
-import shutil
+import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
-from starlette.background import BackgroundTask
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response, StreamingResponse
 
 from workbench.connection.local import LocalConnection
 from workbench.errors import Invalid, Refused
 from workbench.server import calls
 from workbench.server.gateway import Gateway
 from workbench.server.replies import json_body, reply
+
+CHUNK_BYTES = 1024 * 1024
 
 
 def connection_of(request: Request) -> LocalConnection:
@@ -77,20 +79,24 @@ def _summary(connection: LocalConnection) -> dict[str, Any]:
 async def download_backup(request: Request) -> Response:
     connection = connection_of(request)
     connection.principal.require("admin", "a backup")
-    folder = Path(tempfile.mkdtemp(prefix="workbench-"))
 
-    def write() -> str:
+    def write() -> BinaryIO:
         with connection.runner.reader.snapshot() as tx:
             if connection.principal.within(tx).reads is not None:
                 message = f"A backup holds places that {connection.principal.name} may not read."
                 raise Refused(f"{message} Ask the model's owner.", right="read")
         owned = request.app.state.gateway.models[connection.name]
-        return str(owned.call("history.backup", {"path": str(folder / "backup.db")}))
+        # Open but nameless, so that no copy is left behind however the download ends.
+        with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
+            return Path(owned.call("history.backup", {"path": f"{folder}/backup.db"})).open("rb")
 
-    try:
-        path = await calls.waiting(write)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    tidy = BackgroundTask(shutil.rmtree, folder, ignore_errors=True)
-    return FileResponse(path, media_type="application/vnd.sqlite3", background=tidy)
+    file = await calls.waiting(write)
+    # Always whole: each request makes a new backup, so ranges of two would not fit together.
+    size = {"content-length": str(os.fstat(file.fileno()).st_size)}
+    return StreamingResponse(_chunks(file), headers=size, media_type="application/vnd.sqlite3")
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
