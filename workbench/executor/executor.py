@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import os
 import shutil
 import socket
 import tempfile
@@ -18,15 +17,11 @@ from workbench.connection.protocol import Connection
 from workbench.core.command import Ending, Order
 from workbench.errors import Invalid, WorkbenchError
 from workbench.executor.run import Run
-from workbench.executor.tree import watch_over
+from workbench.processes.environment import inherited
+from workbench.processes.tree import watch_over
 
 DEFAULT_SLOTS = 32
 RETRY_SECONDS = 0.5
-INHERITED = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE"),
-    *("VIRTUAL_ENV", "CONDA_PREFIX", "SSL_CERT_FILE", "SSL_CERT_DIR"),
-    *("XDG_RUNTIME_DIR", "DOCKER_HOST", "CONTAINER_HOST"),
-)
 
 log = logging.getLogger("workbench.executor")
 
@@ -41,9 +36,7 @@ class Executor:
         local: bool = False,
     ) -> None:
         self._connection, self._slots, self._local = connection, slots, local
-        self._env = {
-            name: os.environ[name] for name in (*INHERITED, *pass_env) if name in os.environ
-        }
+        self._env = inherited(pass_env)
         self._worker, self._folder = uuid4().hex, Path.cwd()
         self._temp = Path(tempfile.mkdtemp(prefix="workbench-commands-"))
         self._watcher = watch_over(self._temp)
@@ -96,7 +89,7 @@ class Executor:
         if not (self._local and order.local_folder):
             return self._folder
         # Where that folder is on another machine, the command must not work on ours instead.
-        return Path(order.local_folder) if os.path.isdir(order.local_folder) else None  # noqa: PTH112
+        return Path(order.local_folder) if os.path.isdir(order.local_folder) else None
 
     def _see_through(self, run: Run) -> None:
         order, model = run.order, self._connection.name

@@ -23,8 +23,8 @@ from workbench.core.command import (
     Order,
     Stop,
 )
-from workbench.executor.capture import Capture
-from workbench.executor.tree import MARK, end_tree
+from workbench.processes.capture import Capture
+from workbench.processes.tree import MARK, end_tree
 from workbench.vault.scrubbing import scrub
 
 MAX_STDOUT_BYTES = 8 * 2**20

@@ -1,4 +1,4 @@
-"""Ends a command's whole process tree. Run as a program, it clears up after a dead executor."""
+"""Ends a program's whole process tree. Run as a program, it clears up after a dead parent."""
 
 import os
 import shutil

@@ -1,0 +1,1 @@
+"""What every program that we start needs: its environment, its output, and its end."""
