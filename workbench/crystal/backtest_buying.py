@@ -22,7 +22,7 @@ from workbench.kinds.llm import LlmAction
 from workbench.llm.exchange import Request, estimate_usage
 from workbench.llm.served import ServedLLM
 from workbench.runner import Call
-from workbench.runner.attempt import answer_key, decode_answer
+from workbench.runner.attempt import action_of, answer_key, decode_answer
 from workbench.store import schema, statements
 
 TYPICAL_REPLY = "x" * 400
@@ -47,9 +47,10 @@ class Order:
     """Built in a snapshot. It then knows what is answered already, and what the rest will cost."""
 
     def __init__(self, call: Call, plan: Plan, cases: list[tuple[Recorded, Binding]]) -> None:
-        assert isinstance(plan.effect, LlmAction)
+        action = action_of(plan)
+        assert isinstance(action, LlmAction)
         self._call, self._plan = call, plan
-        self._action: LlmAction = plan.effect
+        self._action = action
         try:
             self.llm = self._action.llm(call.runner.resources)
         except Outage as outage:
@@ -80,7 +81,7 @@ class Order:
                 question.answer, question.usage, _ = decode_answer(row[0])
                 return True
         for past, _ in question.cases:
-            action, usage = past.plan.effect, usage_of(past)
+            action, usage = past.plan.effect and action_of(past.plan), usage_of(past)
             if isinstance(action, LlmAction) and usage.llm == self.llm.label:
                 asked = action.request(past.plan.scope(past.binding, past.fire.at, meta=True))
                 if answer_key(action.purchase(self.llm, asked), {}) == question.keys[0]:
