@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import shutil
 import socket
 import tempfile
@@ -89,7 +90,7 @@ class Executor:
         if not (self._local and order.local_folder):
             return self._folder
         # Where that folder is on another machine, the command must not work on ours instead.
-        return Path(order.local_folder) if os.path.isdir(order.local_folder) else None
+        return Path(order.local_folder) if os.path.isdir(order.local_folder) else None  # noqa: PTH112
 
     def _see_through(self, run: Run) -> None:
         order, model = run.order, self._connection.name
