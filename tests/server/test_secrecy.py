@@ -123,7 +123,7 @@ def test_a_secret_that_is_printed_and_echoed_is_in_no_file_log_or_reply(
     tmp_path, echo, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    with Server(tmp_path / "home", "model") as server, open("executor.log", "wb") as log:
+    with Server(tmp_path / "home", "model") as server, Path("executor.log").open("wb") as log:
         executor = subprocess.Popen(
             [*WORKBENCH, "executor", "--gateway", server.url],
             env=os.environ | {"WORKBENCH_CREDENTIAL": server.credential("executor", name="box")},
