@@ -92,6 +92,8 @@ class Job:
         loading = [("place.load", arguments) for arguments, _ in self._files]
         results = call("batch", {"calls": steps + loading})
         for (operation, _), result in zip(steps, results, strict=False):
+            for warning in result.get("warnings", ()) if operation == "lane.deploy" else ():
+                warn(warning)
             if operation == "lane.deploy" and result["outcome"] == "superseded":
                 warn(
                     f"Lane {result['id']!r} stays at version {result['version']}, which is newer "

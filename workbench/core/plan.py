@@ -1,6 +1,6 @@
 """An inscription, checked and compiled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, Protocol
 
@@ -33,6 +33,7 @@ class Effect(Protocol):
 
     default_timeout: float | None
     repeatable: bool
+    warnings: Sequence[str]
 
     def may_repeat(self, setup: Setup) -> bool: ...
 

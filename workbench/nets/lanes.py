@@ -47,6 +47,8 @@ def deploy(
         deployed["earlier"] = next((plan.version for plan in twins), None)
     elif before and before.free_path and not lane.wiring.free_path:
         deployed["note"] = "Its free path was learned for the last version, and has ended with it."
+    if (effect := tx.plan(lane.id, lane.version).effect) and effect.warnings:
+        deployed["warnings"] = list(effect.warnings)
     return deployed
 
 
