@@ -262,7 +262,7 @@ def test_a_compact_net_runs_its_command_tokens(stage):
 
     lane = {"id": stage.id, "kind": "command", "reads": {"input": stage.inbox.id}}
     lane["writes"] = {"log": stage.out.id, "other": stage.side.id}
-    [inscription] = compact.parse({"net": "n", "transitions": [lane]}).inscriptions()
+    [inscription] = compact.parse({"net": "n", "transitions": [lane]}).inscriptions(str)
     stage.inbox.put(exec_token("""echo '{"to": "other", "data": {}}' > $WORKBENCH_EMIT"""))
     assert stage.model.deploy(inscription).fire().status == "succeeded"
     assert (data(stage.out)[0]["status"], data(stage.side)) == ("SUCCESS", [{}])

@@ -9,6 +9,7 @@ and prints its URL.
 
 import asyncio
 import inspect
+import itertools
 import json
 import sys
 import threading
@@ -16,6 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 PATHS = {"anthropic": "/v1/messages", "openai": "/v1/chat/completions", "ollama": "/api/chat"}
+_ids = itertools.count()
 
 
 @dataclass
@@ -40,6 +42,10 @@ class Call:
         return first["content"] if first["role"] == "system" else self.body.get("system", "")
 
     @property
+    def turn(self):
+        return sum(message["role"] == "assistant" for message in self.body["messages"])
+
+    @property
     def is_probe(self):
         return self.prompt == "Say OK."
 
@@ -54,6 +60,8 @@ class Say:
     output_tokens: int = 20
     cache_read: int = 0
     cache_write: int = 0
+    calls: list = field(default_factory=list)
+    """Tool calls, each a name and its arguments."""
 
 
 @dataclass
@@ -129,6 +137,10 @@ def _anthropic_reply(say, llm):
         "content": [
             {"type": "thinking", "thinking": "Let me see.", "signature": "c2ln"},
             {"type": "text", "text": say.text},
+            *(
+                {"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": name, "input": arguments}
+                for name, arguments in say.calls
+            ),
         ],
         "stop_reason": endings[say.ending],
         "stop_sequence": None,
@@ -145,6 +157,17 @@ def _openai_reply(say, llm):
     message = {"role": "assistant", "content": None, "refusal": None}
     message["refusal" if say.ending == "refusal" else "content"] = say.text
     finish = "length" if say.ending == "cut_off" else "stop"
+    if say.calls:
+        message["reasoning_content"] = "Let me see."
+        message["tool_calls"] = [
+            {
+                "id": f"call.{next(_ids)}",
+                "type": "function",
+                "function": {"name": name, "arguments": it if type(it) is str else json.dumps(it)},
+                "extra_content": {"google": {"thought_signature": "c2ln"}},
+            }
+            for name, it in say.calls
+        ]
     prompt_tokens = say.input_tokens + say.cache_read + say.cache_write
     return {
         "id": "chatcmpl-1",
@@ -165,10 +188,12 @@ def _openai_reply(say, llm):
 
 
 def _ollama_reply(say, llm):
+    calls = [{"function": {"name": name, "arguments": it}} for name, it in say.calls]
+    tools = {"thinking": "Let me see.", "tool_calls": calls} if calls else {}
     return {
         "model": llm,
         "created_at": "2026-01-01T00:00:00Z",
-        "message": {"role": "assistant", "content": say.text},
+        "message": {"role": "assistant", "content": say.text, **tools},
         "done": True,
         "done_reason": "length" if say.ending == "cut_off" else "stop",
         "prompt_eval_count": say.input_tokens,

@@ -1,11 +1,12 @@
 """The action of an agent lane, as its inscription states it."""
 
+from functools import cached_property
 from typing import Literal
 
 from pydantic import Field, model_validator
 
 from workbench.agents.mcp import Servers
-from workbench.agents.roles import Role
+from workbench.agents.roles import Profile, Role, flag_of
 from workbench.core.inscription import Id
 from workbench.kinds.llm import PromptSpec
 from workbench.llm.answer import MAX_REPAIRS
@@ -14,7 +15,8 @@ DEFAULT_ANSWER_REPAIRS = 2
 
 
 class AgentSpec(PromptSpec):
-    role: Role = Field("r", validate_default=True)  # type: ignore[assignment]
+    role: Role = Role.parse("r")
+    capability_profile: Profile | None = None
     allowed_tools: list[str] | None = None
     """Narrows the role. THINK, DONE and FAIL need not be listed."""
     writes: list[Id] = Field(default_factory=list)
@@ -28,7 +30,7 @@ class AgentSpec(PromptSpec):
     max_repeats: int = Field(3, ge=1)
     tool_repairs: int = Field(3, ge=0, le=MAX_REPAIRS)
     max_result_chars: int = Field(24_000, ge=200, le=10_000_000)
-    max_history_chars: int = Field(100_000, ge=200)
+    max_history_chars: int = Field(60_000, ge=200)
 
     tools_model: str | None = None
     thinking_model: str | None = None
@@ -39,20 +41,25 @@ class AgentSpec(PromptSpec):
     # Agentic-Nets writes these. They change nothing here.
     model_id: str | None = None
     session_id: str | None = None
-    capability_profile: str | None = None
 
     @model_validator(mode="after")
     def _can_write_what_it_must(self) -> "AgentSpec":
-        if self.require_writes_to and not self.uses_tools:
+        if self.require_writes_to and self.only_reads:
             raise ValueError(
-                "'requireWritesTo' needs tools, and 'oneShot' or an empty 'allowedTools' gives "
-                "it none. Leave one of them out."
+                "'requireWritesTo' needs a tool that writes. Give the role the 'w' flag, and "
+                "leave out 'oneShot'."
             )
         return self
 
+    @cached_property
+    def tools(self) -> frozenset[str]:
+        """The most that it may be offered, beside THINK, DONE and FAIL."""
+        tools = frozenset() if self.one_shot else self.role.tools(self.capability_profile)
+        return tools if self.allowed_tools is None else tools.intersection(self.allowed_tools)
+
     @property
-    def uses_tools(self) -> bool:
-        return not self.one_shot and self.allowed_tools != []
+    def only_reads(self) -> bool:
+        return all(flag_of(tool) in ("r", "l") for tool in self.tools)
 
     @property
     def answer_repairs(self) -> int:

@@ -26,6 +26,8 @@ T = TypeVar("T")
 Who = Principal | Callable[[Transaction], Principal]
 
 BAD_ARGUMENTS = "bad_arguments"
+AGAIN = object()
+"""What `resumed` gives to have the call made again."""
 
 
 class ToolError(Exception):

@@ -30,6 +30,7 @@ def _tool(plan: Plan, setup: Setup) -> Traits:
 
 TRAITS: dict[str, Callable[[Plan, Setup], Traits]] = {
     "llm": lambda *_: Traits(asks_llm=True),
+    "agent": lambda *_: Traits(asks_llm=True),
     "command": lambda *_: Traits(runs_commands=True),
     "tool": _tool,
 }

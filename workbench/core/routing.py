@@ -216,6 +216,8 @@ def _misspelt(word: str) -> str | None:
 def _rules_as_written(inscription: Inscription) -> list[EmitRule]:
     if inscription.emit is not None or inscription.kind == "link":
         return inscription.emit or []
+    if inscription.action.get("autoEmit") is False:
+        return []
     if len(inscription.postsets) > 1:
         raise Invalid(
             f"it has {len(inscription.postsets)} postsets and no 'emit'. Add a rule for each, "

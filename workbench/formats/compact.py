@@ -1,5 +1,6 @@
 """Agentic-Nets' compact net (`*.net.json`), with the meaning that it has there."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -8,8 +9,11 @@ from workbench.core.inscription import Id
 from workbench.core.spec import Spec, parse_spec
 from workbench.errors import Invalid
 
+Charters = Callable[[str], str]
+
 _MASTER = "${master}"
-_ACTION_FIELDS = {"map": "template", "http": "http", "command": "command"}
+_ACTION_FIELDS = {"map": "template", "http": "http", "command": "command", "agent": "agent"}
+_AGENT_DEFAULTS = {"role": "rw", "maxIterations": 12, "autoEmit": False}
 _HTTP_RULES = [
     {"to": "raw", "from": "@response.json", "when": "success"},
     {"to": "err", "from": "@response", "when": "error"},
@@ -59,7 +63,7 @@ class CommandOptions(Spec):
 
 class Transition(Spec):
     id: Id
-    kind: Literal["map", "http", "command"]
+    kind: Literal["map", "http", "command", "agent"]
     label: str | None = None
     description: str | None = None
     schedule: dict[str, Any] | None = None
@@ -70,13 +74,14 @@ class Transition(Spec):
     template: Any = None
     http: dict[str, Any] | None = None
     command: CommandOptions | None = None
+    agent: dict[str, Any] | None = None
 
-    def inscription(self, master: str | None) -> dict[str, Any]:
+    def inscription(self, master: str | None, read_charter: Charters) -> dict[str, Any]:
         same = self.model_dump(include={"id", "kind", "label", "description", "schedule", "mode"})
         return _present(same) | {
             "presets": {alias: read.preset() for alias, read in self.reads.items()},
             "postsets": {alias: write.postset() for alias, write in self.writes.items()},
-            "action": self._action(master),
+            "action": self._action(master, read_charter),
             # There, a rule without a condition fires beside those with one.
             "emit": [
                 {"from": "@response", **rule, "when": rule.get("when") or "success"}
@@ -85,7 +90,7 @@ class Transition(Spec):
             "missing": "empty",
         }
 
-    def _action(self, master: str | None) -> dict[str, Any]:
+    def _action(self, master: str | None, read_charter: Charters) -> dict[str, Any]:
         field = _ACTION_FIELDS[self.kind]
         for other in _ACTION_FIELDS.values():
             if other != field and getattr(self, other) is not None:
@@ -96,6 +101,13 @@ class Transition(Spec):
             return (self.command or CommandOptions()).action()
         if getattr(self, field) is None:
             raise Invalid(f"the {self.kind} lane {self.id!r} needs {field!r}. Add it.")
+        if self.agent is not None:
+            action = _AGENT_DEFAULTS | self.agent
+            if (charter := action.pop("charter", None)) is None:
+                return action
+            if not isinstance(charter, str) or "nl" in action:
+                raise Invalid(f"lane {self.id!r} takes an 'nl' or a charter's name. Give one.")
+            return action | {"nl": read_charter(charter)}
         if self.http is None:
             return {"template": self.template}
         action = {"method": "GET", "timeoutMs": 60_000} | self.http
@@ -108,6 +120,11 @@ class Transition(Spec):
     def _default_rules(self) -> list[dict[str, Any]]:
         if self.kind == "map":
             return [{"to": alias} for alias in self.writes]
+        if self.kind == "agent":
+            emits = (self.agent or {}).get("autoEmit")
+            if emits and len(self.writes) > 1:
+                raise Invalid(f"lane {self.id!r} has 'autoEmit' and several writes. Add 'emit'.")
+            return [{"to": alias} for alias in self.writes if emits]
         if self.kind == "command":
             if self.writes and "log" not in self.writes:
                 raise Invalid(
@@ -145,10 +162,11 @@ class CompactNet(Spec):
     def labels(self) -> dict[str, str | None]:
         return {name: place.label for name, place in self.places.items()}
 
-    def inscriptions(self) -> list[dict[str, Any]]:
+    def inscriptions(self, read_charter: Charters) -> list[dict[str, Any]]:
         holding = self._ahead_of_joins_by_order()
         return [
-            lane.inscription(self.master) | ({"onPark": "hold"} if lane.id in holding else {})
+            lane.inscription(self.master, read_charter)
+            | ({"onPark": "hold"} if lane.id in holding else {})
             for lane in self.transitions
         ]
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,8 @@ from workbench.core.inscription import Inscription
 from workbench.core.spec import parse_spec
 from workbench.errors import Invalid
 from workbench.files import read_json
+from workbench.files.source import Source
 from workbench.formats import compact
-
-_UNBUILT_KINDS = ("agent",)
 
 
 @dataclass(frozen=True)
@@ -30,31 +30,32 @@ class NetFile:
 def read_net(path: Path) -> NetFile:
     document = read_json(path)
     try:
-        return _net_of(document)
+        return _net_of(document, path.parent)
     except Invalid as error:
         raise Invalid(f"In '{path.name}': {error}", **error.facts) from None
 
 
-def _net_of(document: Any) -> NetFile:
+def _net_of(document: Any, folder: Path) -> NetFile:
     if isinstance(document, dict) and document.keys() & {"net", "transitions"}:
-        _refuse_unbuilt_kinds(document.get("transitions"))
         net = compact.parse(document)
-        lanes = net.inscriptions()
+        lanes = net.inscriptions(partial(_read_charter, folder))
         return NetFile(lanes, _places_of(lanes) | net.labels(), net.net, net.description)
     lanes = [document] if isinstance(document, dict) else document
     if not isinstance(lanes, list) or not lanes:
         raise Invalid("there is no net. Give a list of inscriptions, one, or a compact net.")
-    _refuse_unbuilt_kinds(lanes)
     return NetFile(lanes, _places_of(lanes))
 
 
-def _refuse_unbuilt_kinds(lanes: Any) -> None:
-    for lane in lanes if isinstance(lanes, list) else ():
-        if isinstance(lane, dict) and lane.get("kind") in _UNBUILT_KINDS:
-            raise Invalid(
-                f"lane {lane.get('id')!r} is of kind {lane['kind']!r}, which this release cannot "
-                "run. Remove the lane, or give it another kind."
-            )
+def _read_charter(folder: Path, charter: str) -> str:
+    """From beside the net or, for a net in a pack's `nets`, from the pack. Never from elsewhere."""
+    folder = folder.resolve()
+    root = folder.parent if folder.name == "nets" else folder
+    name = charter if charter.lower().endswith(".md") else f"{charter}.md"
+    for base in (folder, folder / "charters", root, root / "charters"):
+        path = (base / name).resolve() if name.isprintable() and len(name) < 250 else root
+        if path.is_relative_to(root) and path.is_file():
+            return Source.read(path).text(None).replace("\r\n", "\n")
+    raise Invalid(f"there is no charter {name!r}. Put it beside the net, or in 'charters'.")
 
 
 def _places_of(lanes: list[Any]) -> dict[str, str | None]:

@@ -15,7 +15,15 @@ from msgspec.structs import replace
 
 from workbench.core.outcome import Fault, Outage, Usage
 from workbench.errors import Invalid
-from workbench.llm.exchange import Message, Payer, Reply, Request, ToolCall, estimate_usage
+from workbench.llm.exchange import (
+    Message,
+    Payer,
+    Reply,
+    Request,
+    ToolCall,
+    ToolResult,
+    estimate_usage,
+)
 
 
 class MockRequest(Struct, frozen=True):
@@ -31,21 +39,37 @@ class MockRequest(Struct, frozen=True):
     messages: tuple[Message, ...] = ()
     """The conversation so far. On a repair, the last message says what was wrong."""
 
+    @property
+    def results(self) -> list[ToolResult]:
+        """Of every tool call so far, oldest first: each has `name`, `value` and `failed`."""
+        return [result for message in self.messages for result in message.results]
+
 
 class MockLLM:
-    """Answers with `function(request)`: text, JSON or a ToolCall. It lives in this process only.
+    """Answers with `function(request)`: text, JSON, a ToolCall or a list of them.
+
+    It lives in this process only, and is free.
+    A `pretend_usd_per_call` only shows as its cost, for a demonstration.
 
     >>> MockLLM(lambda request: {"words": len(request.prompt.split())}, name="counter")
     <MockLLM mock:counter>
     """
 
-    def __init__(self, function: Callable[[MockRequest], Any], name: str | None = None) -> None:
+    def __init__(
+        self,
+        function: Callable[[MockRequest], Any],
+        name: str | None = None,
+        *,
+        pretend_usd_per_call: float = 0.0,
+    ) -> None:
         if not callable(function):
             raise Invalid(
                 f"MockLLM needs a function, not a {type(function).__name__}. "
                 "For a fixed answer, write MockLLM(lambda request: answer)."
             )
-        self.function = function
+        if not (isinstance(pretend_usd_per_call, int | float) and 0 <= pretend_usd_per_call < 1e6):
+            raise Invalid(f"{pretend_usd_per_call!r} is not a price. Give one such as 0.002.")
+        self.function, self._price = function, float(pretend_usd_per_call)
         self.name = name or getattr(function, "__name__", type(function).__name__).strip("<>")
         self.label = f"mock:{self.name}"
         # With the source in it, an edited function is not answered from an old preview.
@@ -66,6 +90,7 @@ class MockLLM:
         asked = MockRequest(
             prompt=request.messages[0].content,
             system=request.system,
+            tools=[tool.name for tool in request.tools],
             turn=sum(message.role == "assistant" for message in request.messages),
             messages=request.messages,
         )
@@ -76,9 +101,11 @@ class MockLLM:
         if inspect.isawaitable(answer):
             with self._errors_as_faults():
                 answer = await answer
-        if isinstance(answer, ToolCall):
-            return Reply("", self._usage(request, self._as_text(answer)), tool_calls=(answer,))
         text = self._as_text(answer)
+        given = answer if isinstance(answer, list | tuple) else [answer]
+        if given and all(isinstance(call, ToolCall) for call in given):
+            calls = (ToolCall.read(str(c.name), self._as_text(c.arguments or {})) for c in given)
+            return Reply("", self._usage(request, text), tool_calls=tuple(calls))
         return Reply(text, self._usage(request, text))
 
     def _call(self, asked: MockRequest) -> Any:
@@ -111,7 +138,7 @@ class MockLLM:
         )
 
     def _usage(self, request: Request, text: str) -> Usage:
-        return replace(estimate_usage(request, text), llm=self.label, calls=1)
+        return replace(estimate_usage(request, text), llm=self.label, calls=1, cost_usd=self._price)
 
 
 def _source(function: Callable[..., Any]) -> str:

@@ -9,9 +9,9 @@ from workbench.core.outcome import Usage
 from workbench.llm.endpoint import Endpoint
 from workbench.llm.exchange import Request
 
-# Role markers, and the preamble that a provider adds when it enforces a schema.
+# Role markers, and the preamble that a provider adds for a schema or for tools.
 _TOKENS_PER_TEXT = 16
-_TOKENS_FOR_SCHEMA = 512
+_TOKENS_FOR_PREAMBLE = 512
 
 
 class Tariff:
@@ -28,8 +28,8 @@ class Tariff:
     def worst_case(self, request: Request) -> Usage:
         # No token is shorter than a byte, and none costs more than one written to the cache.
         tokens = sum(len(text.encode()) + _TOKENS_PER_TEXT for text in request.texts)
-        if request.schema is not None:
-            tokens += _TOKENS_FOR_SCHEMA
+        if request.schema is not None or request.tools:
+            tokens += _TOKENS_FOR_PREAMBLE
         return self.charge(
             Usage(input_tokens=tokens, cache_write_tokens=tokens, output_tokens=request.max_tokens)
         )

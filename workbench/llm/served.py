@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from workbench.core.outcome import Outage, Usage
 from workbench.llm.endpoint import Endpoint
 from workbench.llm.exchange import Message, Payer, Reply, Request
@@ -73,7 +75,8 @@ class _Line:
                     reply = await self.api.complete(request)
             except TimeoutError:
                 raise Rejection("no answer in time") from None
-            return reply, self._tariff.charge(reply.usage)
+            charged = self._tariff.charge(reply.usage)
+            return replace(reply, usage=charged), charged
 
         return await payer.spend(self._tariff.worst_case(request), call, free=self._tariff.free)
 

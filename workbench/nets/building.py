@@ -42,6 +42,10 @@ def add(
         str | Json | None,
         Field(description="A prompt, such as 'Give JSON {topic} for: ${input.data.text}'."),
     ] = None,
+    agent: Annotated[
+        str | Json | None,
+        Field(description='A task for an LLM with tools, or {"nl": task, "role": "rw", ...}.'),
+    ] = None,
     http: Annotated[
         str | Json | None, Field(description="A URL to GET, or {url, method, headers, body, auth}.")
     ] = None,
@@ -76,10 +80,11 @@ def add(
 ) -> Json:
     """Create a lane from keywords, or give it a new version. Creates the places that it names.
 
-    Give at most one action: map, llm, http, command or tool. With none, tokens pass through.
+    Give at most one action: map, llm, agent, http, command or tool. With none, tokens pass.
     """
     keywords = {"reads": reads, "watches": watches, "where": where}
-    actions = {"map": map, "llm": llm, "http": http, "command": command, "tool": tool}
+    actions = {"map": map, "llm": llm, "agent": agent, "http": http, "command": command}
+    actions |= {"tool": tool}
     outputs = {"writes": writes, "routes": routes, "errors": errors}
     named = keywords | actions | outputs | {"schedule": schedule, "timezone": timezone}
     given = {name: value for name, value in named.items() if value is not None}

@@ -46,6 +46,13 @@ def fire(call: Call, lane: LaneId) -> dict[str, Any]:
                 raise Refused(f"Lane {lane!r} could not fire, and its tokens wait. {why}")
             if not held[3]:
                 stranded = lack(call, tx, tx.plan(lane, held[2]))
+                hold = tx.lanes[lane].hold
+                outage = stranded or (hold if hold and hold.reason != "rate_limit" else None)
+                if outage and claims.progress_of(held).transcript:
+                    raise Refused(
+                        f"The agent of lane {lane!r} has begun, and now waits. It goes on by "
+                        f"itself, so do not fire it again. {outage.message}"
+                    )
             tick = tx.tick
         if stranded and runner.writer.call(partial(claims.withdraw_waiting, attempt=held[0])):
             raise Refused(f"Lane {lane!r} could not fire, and its tokens wait. {stranded.message}")

@@ -8,7 +8,7 @@ from numbers import Integral
 from pathlib import Path, PurePath
 from typing import Any
 
-from pydantic.alias_generators import to_camel
+from pydantic.alias_generators import to_camel, to_snake
 
 from workbench.core.inscription import Inscription
 from workbench.errors import Invalid, suggest
@@ -18,20 +18,27 @@ DEFAULT_BATCH = 1000
 
 _SPAN = re.compile(r"(?:every\s+)?(\d+(?:\.\d+)?)\s*(ms|s|m|min|h|d|w)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_MAIN_FIELD = {"llm": "prompt", "http": "url", "command": "argv", "tool": "tool"}
+_MAIN_FIELD = {"llm": "prompt", "agent": "nl", "http": "url", "command": "argv", "tool": "tool"}
+_ASKING = ("system", "model", "tier", "group", "schema", "max_tokens", "temperature", "repairs")
 _ACTION_KEYWORDS = {
-    "llm": ("system", "model", "tier", "group", "schema", "max_tokens", "temperature", "repairs"),
+    "llm": _ASKING,
+    "agent": (
+        *_ASKING,
+        *("role", "allowed_tools", "capability_profile", "may_write", "mcp", "require_writes_to"),
+        *("one_shot", "answer_schema", "max_iterations", "max_repeats", "tool_repairs"),
+        *("max_result_chars", "max_history_chars", "tools_model", "thinking_model", "active_tier"),
+    ),
     "http": ("method", "headers", "query", "body", "auth"),
     "command": ("env", "stdin", "working_dir", "executor_id", "output"),
     "tool": ("input", "args", "env", "executor_id"),
 }
-_ACTIONS = ("map", "llm", "http", "command", "tool", "link")
+_ACTIONS = ("map", "llm", "agent", "http", "command", "tool", "link")
 _ALSO_SPELT = {"executor": "executor_id", "cwd": "working_dir"}
 _PRESET_KEYWORDS = ("where", "batch")
 _POSTSET_KEYWORDS = ("capacity", "retain", "unique")
 _OWN_KEYWORDS = (
     *("reads", "watches", "writes", "routes", "errors", "emits", *_ACTIONS, "schedule"),
-    *("timezone", "fan_out", *_PRESET_KEYWORDS, *_POSTSET_KEYWORDS),
+    *("timezone", "fan_out", "meter", *_PRESET_KEYWORDS, *_POSTSET_KEYWORDS),
 )
 
 
@@ -67,8 +74,8 @@ def inscription_of(
         lane["relation"] = options["link"]
     elif kind != "pass":
         lane["action"] = _action(kind, options)
-    # Commands often share a folder or a service, so they run one at a time unless asked.
-    parallel = kind in _MAIN_FIELD and kind != "command"
+    # Commands often share a folder, and agents places, so they run one at a time unless asked.
+    parallel = kind in _MAIN_FIELD and kind not in ("command", "agent")
     if (parallel or "concurrency" in options or (function and function.executor)) and (
         lane["presets"]
     ):
@@ -94,8 +101,13 @@ def _action(kind: str, options: dict[str, Any]) -> dict[str, Any]:
     else:
         action = {_MAIN_FIELD[kind]: getattr(given, "id", given)}
     for keyword in list(options):
-        if (field := _ALSO_SPELT.get(keyword, keyword)) in _ACTION_KEYWORDS[kind]:
+        if (field := _ALSO_SPELT.get(keyword, to_snake(keyword))) in _ACTION_KEYWORDS[kind]:
             action[to_camel(field)] = options.pop(keyword)
+    for field, named in (("writes", "mayWrite"), ("requireWritesTo", "requireWritesTo")):
+        if named in action:
+            places = action.pop(named)
+            each = places if isinstance(places, list | tuple) else [places]
+            action[field] = [getattr(place, "id", place) for place in each]
     if kind in ("command", "tool"):
         action = {"localDir": Path.cwd()} | action
         action = {field: _without_paths(value) for field, value in action.items()}
@@ -229,6 +241,8 @@ def _outputs(lane: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
         route(when, targets, merge if when == "error" else on_success)
     if "errors" in options:
         route("error", options["errors"], merge)
+    if "meter" in options:
+        route("success", options["meter"], {"from": "@response.meta"})
     emits = options.get("emits", [])
     for spec in map(_place_spec, emits if isinstance(emits, list) else [emits]):
         postsets.setdefault(str(spec["placeId"]), spec)

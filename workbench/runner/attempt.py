@@ -109,7 +109,7 @@ def answer_key(purchase: Any, binding: Binding) -> str:
 def timed_out(plan: Plan) -> Fault:
     message = f"The action took longer than its {plan.timeout:g} s. Raise 'timeoutMs' if it may."
     if action_of(plan).repeatable:
-        return Fault("timeout", message, passing=True)
+        return Fault("timeout", message, passing=action_of(plan).retries_timeout)
     return Fault("timeout", message, outcome="unknown")
 
 

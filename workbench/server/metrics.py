@@ -171,7 +171,7 @@ def _samples(connection: Connection) -> Iterator[Sample]:
         yield "workbench_fire_failures", labels, row["failures"]
         yield "workbench_fire_seconds", labels, row["seconds"]
         # A counter must be seen at zero, or rate() misses its first calls.
-        if row["calls"] or row["kind"] == "llm":
+        if row["calls"] or row["kind"] in ("llm", "agent"):
             yield "workbench_llm_calls", labels, row["calls"]
             for kind in ("input", "output", "cache_read", "cache_write"):
                 yield "workbench_llm_tokens", labels | {"type": kind}, row[f"{kind}_tokens"]

@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+import re
 from typing import Any
 
 import anthropic
@@ -7,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from workbench.core.outcome import Usage
-from workbench.llm.exchange import Ending, Reply, Request, estimate_usage
+from workbench.llm.exchange import Ending, Message, Reply, Request, ToolCall, estimate_usage
 from workbench.llm.providers.base import (
     Api,
     decode_reply,
@@ -24,9 +25,19 @@ _ENDINGS: dict[str | None, Ending] = {
 }
 
 
-class _Block(Struct):
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_THOUGHTS = ("thinking", "redacted_thinking")
+
+
+class _Block(Struct, omit_defaults=True):
     type: str
     text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    thinking: str | None = None
+    signature: str | None = None
+    data: str | None = None
 
 
 class _Usage(Struct):
@@ -69,10 +80,12 @@ class API(Api[anthropic.AsyncAnthropic]):
         body: dict[str, Any] = {
             "model": self.endpoint.name,
             "max_tokens": request.max_tokens,
-            "messages": msgspec.to_builtins(request.messages),
+            "messages": [{"role": m.role, "content": self._content(m)} for m in request.messages],
         }
         if instructions := request.instructions:
             body["system"] = instructions
+        if request.tools:
+            body |= _with_tools(request, body["messages"])
         if schema := _enforceable(self.schema(request)):
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         try:
@@ -86,7 +99,58 @@ class API(Api[anthropic.AsyncAnthropic]):
         message = decode_reply(raw, _Message)
         text = "".join(block.text for block in message.content if block.type == "text")
         usage = message.usage.neutral() if message.usage else estimate_usage(request, text)
-        return Reply(text, usage, _ENDINGS.get(message.stop_reason, "complete"))
+        uses = [block for block in message.content if block.type == "tool_use"]
+        calls = tuple(ToolCall.read(block.name, block.input, block.id) for block in uses)
+        ending = _ENDINGS.get(message.stop_reason, "complete")
+        return Reply(text, usage, ending, calls, _layout(message.content))
+
+    def _content(self, message: Message) -> str | list[dict[str, Any]]:
+        layout = None if message.moved else self.native(message)
+        if not (layout or message.calls or message.results):
+            return message.content
+        uses = (
+            {"type": "tool_use", "id": _block_id(call), "name": call.name, "input": call.arguments}
+            for call in message.calls
+        )
+        if layout:
+            return [block or next(uses) for block in layout]
+        results = [
+            {"type": "tool_result", "tool_use_id": _block_id(result.call), "content": result.text}
+            | ({"is_error": True} if result.failed else {})
+            for result in message.results
+        ]
+        text = [{"type": "text", "text": message.content}] if message.content else []
+        return [*results, *text, *uses]
+
+
+def _layout(blocks: list[_Block]) -> list[Any] | None:
+    """Signed thoughts go back unchanged and in their order. None stands for the next call."""
+    if not any(block.type in _THOUGHTS for block in blocks):
+        return None
+    return [
+        None if block.type == "tool_use" else msgspec.to_builtins(block)
+        for block in blocks
+        if block.type in (*_THOUGHTS, "tool_use") or block.text.strip()
+    ]
+
+
+def _block_id(call: ToolCall) -> str:
+    """After an escalation, a call may bear another provider's id."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", call.id)
+
+
+def _with_tools(request: Request, messages: list[dict[str, Any]]) -> dict[str, Any]:
+    """Cached twice: the tools and system prompt for other fires, and all of it for next turn."""
+    content = messages[-1]["content"]
+    *before, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return {
+        "tools": [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+            for tool in request.tools
+        ],
+        "system": [{"type": "text", "text": request.instructions, **_CACHED}],
+        "messages": [*messages[:-1], {"role": "user", "content": [*before, last | _CACHED]}],
+    }
 
 
 def _enforceable(schema: dict[str, Any] | None) -> dict[str, Any] | None:

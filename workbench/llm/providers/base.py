@@ -2,14 +2,14 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import httpx2
 import msgspec
 
 from workbench.llm.endpoint import Endpoint
-from workbench.llm.exchange import Reply, Request
+from workbench.llm.exchange import Message, Reply, Request, ToolCall
 from workbench.llm.rejection import Rejection
 
 ClientT = TypeVar("ClientT")
@@ -89,6 +89,10 @@ class Api(ABC, Generic[ClientT]):
         """The schema for the provider to enforce. The instructions state it either way."""
         return request.schema if self.takes(schema_option(request)) else None
 
+    def native(self, message: Message) -> Any:
+        """What this LLM asked to have back. Another's reasoning means nothing to it."""
+        return message.native if message.llm == self.endpoint.label else None
+
     def http_options(self) -> dict[str, Any]:
         return {
             "verify": self.tls,
@@ -107,11 +111,38 @@ def schema_option(request: Request) -> bytes:
     return msgspec.json.encode(request.schema)
 
 
-def chat_messages(request: Request) -> list[dict[str, str]]:
-    """The conversation, for the APIs that take the system prompt as its first message."""
+def chat_messages(
+    request: Request,
+    assistant: Callable[[Message], dict[str, Any]],
+    answers: Callable[[ToolCall], dict[str, Any]],
+) -> list[dict[str, Any]]:
+    """The conversation, for the APIs in which the system prompt and each result is a message.
+
+    `assistant` gives the fields that an LLM's message has beside its text, and `answers` those
+    that tie a result to its call.
+    """
     instructions = request.instructions
-    system = [{"role": "system", "content": instructions}] if instructions else []
-    return [*system, *msgspec.to_builtins(request.messages)]
+    chat = [{"role": "system", "content": instructions}] if instructions else []
+    for message in request.messages:
+        chat += [{"role": "tool", "content": r.text, **answers(r.call)} for r in message.results]
+        if message.role == "assistant":
+            chat.append({"role": "assistant", "content": message.content, **assistant(message)})
+        elif message.content and message.results:
+            # Some servers refuse a user's message straight after a tool's.
+            chat[-1]["content"] += f"\n\n{message.content}"
+        elif not message.results:
+            chat.append({"role": "user", "content": message.content})
+    return chat
+
+
+def chat_tools(request: Request) -> list[dict[str, Any]]:
+    return [
+        {
+            "type": "function",
+            "function": {"name": t.name, "description": t.description, "parameters": t.schema},
+        }
+        for t in request.tools
+    ]
 
 
 def decode_reply(body: bytes, shape: type[T]) -> T:

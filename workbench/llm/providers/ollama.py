@@ -7,12 +7,13 @@ import httpx
 import ollama
 
 from workbench.core.outcome import Usage
-from workbench.llm.exchange import Reply, Request, estimate_usage
+from workbench.llm.exchange import Message, Reply, Request, ToolCall, estimate_usage
 from workbench.llm.providers.base import (
     CONNECT_TIMEOUT,
     KEEP_ALIVE,
     Api,
     chat_messages,
+    chat_tools,
     schema_option,
     unreachable,
 )
@@ -55,7 +56,9 @@ class API(Api[ollama.AsyncClient]):
                 input_tokens=response.prompt_eval_count or 0, output_tokens=response.eval_count
             )
         if response.done_reason != "length":
-            return Reply(text, usage)
+            made = [call.function for call in response.message.tool_calls or ()]
+            calls = tuple(ToolCall(call.name, dict(call.arguments)) for call in made)
+            return Reply(text, usage, "complete", calls, response.message.thinking or None)
         at_limit = usage.output_tokens >= request.max_tokens
         return Reply(text, usage, "max_tokens" if at_limit else "context_window")
 
@@ -70,7 +73,7 @@ class API(Api[ollama.AsyncClient]):
             options["temperature"] = request.temperature
         body = {
             "model": self.endpoint.served_name,
-            "messages": chat_messages(request),
+            "messages": chat_messages(request, self._assistant, lambda c: {"tool_name": c.name}),
             "options": options,
             "stream": False,
             # By default it drops what does not fit the context, and answers the rest unasked.
@@ -79,7 +82,14 @@ class API(Api[ollama.AsyncClient]):
         }
         if schema := self.schema(request):
             body["format"] = schema
+        if request.tools:
+            body["tools"] = chat_tools(request)
         return body
+
+    def _assistant(self, message: Message) -> dict[str, Any]:
+        calls = [{"function": {"name": c.name, "arguments": c.arguments}} for c in message.calls]
+        fields = {"thinking": self.native(message), "tool_calls": calls}
+        return {name: value for name, value in fields.items() if value}
 
 
 async def _reject_with_headers(response: httpx.Response) -> None:

@@ -7,10 +7,12 @@ import openai
 from msgspec import Meta, Struct
 
 from workbench.core.outcome import Usage
-from workbench.llm.exchange import Ending, Reply, Request, estimate_usage
+from workbench.core.values import encode
+from workbench.llm.exchange import Ending, Message, Reply, Request, ToolCall, estimate_usage
 from workbench.llm.providers.base import (
     Api,
     chat_messages,
+    chat_tools,
     decode_reply,
     describes_object,
     subschemas,
@@ -25,9 +27,42 @@ class _Part(Struct):
     text: str = ""
 
 
+class _Function(Struct):
+    name: str = ""
+    arguments: Any = None
+
+
+class _Call(Struct):
+    function: _Function
+    id: str | None = None
+    extra_content: Any = None
+    """Gemini's signature."""
+
+
 class _Message(Struct):
     content: str | list[_Part] | None = None
     refusal: str | None = None
+    tool_calls: list[_Call] | None = None
+    # Servers that send these refuse the next turn without them.
+    reasoning_content: str | None = None
+    reasoning_details: Any = None
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(
+            ToolCall.read(call.function.name, call.function.arguments, call.id or "")
+            for call in self.tool_calls or ()
+        )
+
+    @property
+    def native(self) -> dict[str, Any] | None:
+        extras = [call.extra_content for call in self.tool_calls or ()]
+        kept = {
+            "reasoning_content": self.reasoning_content,
+            "reasoning_details": self.reasoning_details,
+            "extras": extras if any(extras) else None,
+        }
+        return {name: value for name, value in kept.items() if value is not None} or None
 
     @property
     def text(self) -> str:
@@ -95,10 +130,11 @@ class API(Api[openai.AsyncOpenAI]):
         choice = completion.choices[0]
         if choice.finish_reason == "error":
             raise Rejection("it broke off the reply with an error")
-        text = choice.message.text
+        message, text = choice.message, choice.message.text
         usage = completion.usage.neutral() if completion.usage else estimate_usage(request, text)
         ending = _ENDINGS.get(choice.finish_reason, "complete")
-        return Reply(text, usage, "refusal" if choice.message.refusal else ending)
+        ending = "refusal" if message.refusal else ending
+        return Reply(text, usage, ending, message.calls, message.native)
 
     def options_refused(self, request: Request, rejection: Rejection) -> Iterator[str | bytes]:
         yield from super().options_refused(request, rejection)
@@ -112,15 +148,33 @@ class API(Api[openai.AsyncOpenAI]):
         old_name = self.takes("max_tokens") and not self.endpoint.official
         body = {
             "model": self.endpoint.name,
-            "messages": chat_messages(request),
+            "messages": chat_messages(request, self._assistant, lambda c: {"tool_call_id": c.id}),
             "max_tokens" if old_name else "max_completion_tokens": request.max_tokens,
         }
+        if request.tools:
+            body["tools"] = chat_tools(request)
         if request.temperature is not None and self.takes("temperature"):
             body["temperature"] = request.temperature
         if schema := self.schema(request):
             form = {"name": "answer", "schema": schema, "strict": _is_strict(schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": form}
         return body
+
+    def _assistant(self, message: Message) -> dict[str, Any]:
+        fields = dict(self.native(message) or {})
+        extras = fields.pop("extras", None) or [None] * len(message.calls)
+        if message.moved:
+            fields.pop("reasoning_details", None)
+        calls = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": encode(call.arguments)},
+            }
+            | ({"extra_content": extra} if extra else {})
+            for call, extra in zip(message.calls, extras, strict=True)
+        ]
+        return fields | ({"tool_calls": calls} if calls else {})
 
 
 def _is_strict(schema: dict[str, Any]) -> bool:

@@ -1,0 +1,3 @@
+from tests.faults.conftest import journal, spawn
+
+__all__ = ["journal", "spawn"]
