@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -17,6 +18,8 @@ def pytest_configure():
     for name in [name for name in os.environ if name.startswith(("WORKBENCH_", "OTEL_"))]:
         if not name.startswith("WORKBENCH_TEST_"):
             del os.environ[name]
+    # A run in the background ignores Ctrl-C, and so would every process that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

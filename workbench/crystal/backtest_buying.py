@@ -108,11 +108,7 @@ class Order:
         return None if each is None else each * len(self.to_buy)
 
     def buy(self) -> None:
-        work = self._call.runner.loop.spawn(self._buy_all())
-        try:
-            work.result()
-        finally:
-            work.cancel()
+        self._call.runner.loop.run(self._buy_all())
 
     async def _buy_all(self) -> None:
         left, done = list(reversed(self.to_buy)), 0

@@ -4,13 +4,14 @@ import asyncio
 import gc
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import uvloop
 
 IDLE_SECONDS = 30
+INTERRUPT_SECONDS = 0.25
 YOUNG_OBJECTS = 50_000
 T = TypeVar("T")
 
@@ -80,6 +81,17 @@ class Loop:
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> "Future[T]":
         return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Wait for it. An interrupt cancels it."""
+        future = self.spawn(work)
+        try:
+            # An interrupt that lands just before a wait begins is seen only when that wait ends.
+            while not future.done():
+                wait([future], INTERRUPT_SECONDS)
+            return future.result()
+        finally:
+            future.cancel()
 
     def close(self, timeout: float) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
