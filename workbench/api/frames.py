@@ -1,7 +1,7 @@
 """The DataFrames that the handles return. pandas is imported when the first is asked for."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -27,14 +27,14 @@ def table(
 
     frame = records_frame(list(rows), columns=tuple(columns))
     for name in times:
-        frame[name] = _times(frame[name])
+        frame[name] = times_of(frame[name])
     for name in frame.columns:
         if name.endswith("cost_usd"):
             frame[name] = frame[name].astype("float64")
     return frame
 
 
-def _times(seconds: Any) -> Any:
+def times_of(seconds: Any) -> Any:
     import numpy as np
     import pandas as pd
 
@@ -82,63 +82,82 @@ def seconds_of(when: When) -> float | None:
 
     try:
         return pd.Timestamp(when).timestamp()  # type: ignore[arg-type]
-    except ValueError:
+    except (TypeError, ValueError):
         raise Invalid(
             f"{when!r} is not a time. Give a datetime, '2030-01-31 12:00', or a span such as '7d'."
         ) from None
 
 
-def _event_columns(connection: Connection, **filters: Any) -> dict[str, list[Any]]:
-    filters["since"], filters["until"] = seconds_of(filters["since"]), seconds_of(filters["until"])
-    page = connection.call("history.events", filters | {"limit": EVENTS_PER_PAGE})
-    columns: dict[str, list[Any]] = page["columns"]
+def period(since: When, until: When) -> dict[str, float | None]:
+    return {"since": seconds_of(since), "until": seconds_of(until)}
+
+
+def pages(
+    connection: Connection, operation: str, limit: int, filters: dict[str, Any]
+) -> Iterator[Any]:
+    """An operation's pages of the log. It ends even while lanes add to the log."""
+    page = connection.call(operation, filters | {"limit": limit})
     latest = page["latest"]
+    yield page
     while page["next"] and page["next"] < latest:
-        arguments = filters | {"limit": EVENTS_PER_PAGE, "after": page["next"]}
-        page = connection.call("history.events", arguments)
+        page = connection.call(operation, filters | {"limit": limit, "after": page["next"]})
+        yield page
+
+
+def _event_columns(connection: Connection, **filters: Any) -> dict[str, list[Any]]:
+    filters |= period(filters["since"], filters["until"])
+    each = pages(connection, "history.events", EVENTS_PER_PAGE, filters)
+    columns: dict[str, list[Any]] = next(each)["columns"]
+    for page in each:
         for name, values in page["columns"].items():
             columns[name] += values
     return columns
 
 
-def _typed(columns: dict[str, list[Any]]) -> dict[str, Any]:
+def typed(columns: dict[str, list[Any]]) -> dict[str, Any]:
     import numpy as np
     import pandas as pd
 
-    typed: dict[str, Any] = {}
+    made: dict[str, Any] = {}
     for name, values in columns.items():
         if name == "at":
-            typed[name] = pd.DatetimeIndex(np.array(values, dtype="datetime64[us]"), tz="UTC")
+            made[name] = pd.DatetimeIndex(np.array(values, dtype="datetime64[us]"), tz="UTC")
         elif name in ("type", "actor", "lane", "place"):
             codes, names = pd.factorize(np.array(values, dtype=object))
-            typed[name] = pd.array([text or None for text in names], dtype="str").take(codes)
+            made[name] = pd.array([text or None for text in names], dtype="str").take(codes)
         elif name in ("version", "token"):
             numbers = np.array(values, dtype="int64")
-            typed[name] = pd.arrays.IntegerArray(numbers, numbers == 0)
+            made[name] = pd.arrays.IntegerArray(numbers, numbers == 0)
         elif name == "detail":
-            typed[name] = pd.Series(
+            made[name] = pd.Series(
                 [decode(text) if text else None for text in values], dtype=object
             )
         else:
-            typed[name] = np.array(values, dtype="float64" if name == "duration" else "int64")
-    return typed
+            made[name] = np.array(values, dtype="float64" if name == "duration" else "int64")
+    return made
 
 
 def events(connection: Connection, **filters: Any) -> "DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(_typed(_event_columns(connection, **filters)), copy=False)
+    return pd.DataFrame(typed(_event_columns(connection, **filters)), copy=False)
 
 
 def fires(connection: Connection, **filters: Any) -> "DataFrame":
+    return fires_of(typed(_event_columns(connection, types=list(FIRES), **filters)))
+
+
+def fires_of(ended: dict[str, Any]) -> "DataFrame":
+    """From the typed columns of the events that ended them."""
     import numpy as np
     import pandas as pd
 
-    ended = _typed(_event_columns(connection, types=list(FIRES), **filters))
     count = len(ended["id"])
     # Most fires have no detail, so only those that do are visited.
     details = {row: detail for row, detail in enumerate(ended["detail"]) if detail}
     usages = {row: detail["usage"] for row, detail in details.items() if "usage" in detail}
+    paths = {row: {"path": "llm"} for row in usages}
+    paths |= {row: detail for row, detail in details.items() if "path" in detail}
 
     def column(source: dict[int, Any], name: str, default: Any, dtype: Any) -> Any:
         values = np.full(count, default, dtype=dtype)
@@ -156,6 +175,7 @@ def fires(connection: Connection, **filters: Any) -> "DataFrame":
             "attempts": column(details, "attempts", 1, "int64"),
             "token": ended["token"],
             "outputs": ended["outputs"],
+            "path": column(paths, "path", None, object),
             "llm": column(usages, "llm", None, object),
             **{name: column(usages, name, 0, "int64") for name in _COUNTS},
             "cost_usd": column(usages, "cost_usd", 0.0, "float64"),

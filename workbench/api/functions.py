@@ -6,6 +6,7 @@ from typing import Any
 
 from workbench.api.feedback import warn
 from workbench.api.lane import FunctionLane, Lane
+from workbench.api.superseded import note_deploy
 from workbench.api.tools import stored_function
 from workbench.connection.protocol import Connection
 from workbench.engine.lanes import THIS_PROCESS
@@ -17,10 +18,15 @@ from workbench.nets.short_form import inscription_of
 def deploy(connection: Connection, inscription: Mapping[str, Any], **options: bool) -> str:
     arguments = {"inscription": inscription, "origin": THIS_PROCESS, **options}
     deployed = connection.call("lane.deploy", arguments)
+    note_deploy(connection, deployed["id"], deployed.get("earlier"))
+    if "note" in deployed and not options.get("force"):
+        warn(f"Lane {deployed['id']!r} has changed. {deployed['note']} Crystallize it again.")
+    for warning in deployed.get("warnings", ()):
+        warn(warning)
     if deployed["outcome"] == "superseded":
         warn(
             f"Lane {deployed['id']!r} stays at version {deployed['version']}, which another "
-            "process made after this one. To go back, pass force=True."
+            "process or an approval made after this one. To go back, pass force=True."
         )
     return str(deployed["id"])
 

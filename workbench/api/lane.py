@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.api import frames
 from workbench.api.backtest import Backtest, Candidate, backtest
 from workbench.api.feedback import Bar, warn
+from workbench.api.proposal import Proposal, crystallize
 from workbench.api.reports import Diagnosis, DryRun, Fired, Redone
+from workbench.api.transcripts import transcripts
 from workbench.connection.protocol import Connection
 from workbench.engine.lanes import THIS_PROCESS
 from workbench.errors import Invalid, NotFound, counted
@@ -15,6 +17,7 @@ from workbench.errors import Invalid, NotFound, counted
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from workbench.api.comparison import Comparison
     from workbench.api.preview import Preview
 
 _PARKED_COLUMNS = ("token", "place", "error", "cause", "outcome", "result", "traceback", "fire")
@@ -67,6 +70,11 @@ class Lane:
         """
         return int(self._call("cancel", token=token))
 
+    def transcript(self, fire: int | None = None) -> "DataFrame":
+        """What its agent was asked, replied and called, in one fire: by default the latest."""
+        chosen = {"latest": True} if fire is None else {"fire": int(fire)}
+        return transcripts(self._connection, lane=self.id, **chosen)
+
     def fire(self) -> Fired:
         """Fire once, even if stopped or between ticks, and wait for the outcome."""
         return Fired(**self._call("fire"))
@@ -90,8 +98,31 @@ class Lane:
 
     def results(self) -> "DataFrame":
         """A row for each input, in order: its fields, the latest answer, and its status."""
-        names = ("status", "routed_to", "lane_version", "error")
+        names = ("status", "routed_to", "lane_version", "path", "error")
         return frames.answers(self._call("results"), names)
+
+    def history(
+        self,
+        since: frames.When = None,
+        until: frames.When = None,
+        *,
+        version: int | None = None,
+        per: Literal["fire", "output"] = "fire",
+    ) -> "DataFrame":
+        """A row for each fire of any version: `input.*`, `output.*`, `route`, cost and errors.
+
+        With `per="output"`, a fire that emitted several tokens has a row for each.
+        """
+        from workbench.api.fire_table import history
+
+        filters = {"lane": self.id, "version": version, **frames.period(since, until)}
+        return history(self._connection, per, **filters)
+
+    def compare(self, before: int | None = None, after: int | None = None) -> "Comparison":
+        """How two versions differ, as written and as they ran. By default, the last two."""
+        from workbench.api.comparison import of_versions
+
+        return of_versions(self.id, self._call("compare", before=before, after=after))
 
     def redo(self, where: str = "", *, again: bool = False) -> Redone:
         """Run the inputs whose row in `results()` matches through the current version.
@@ -119,6 +150,24 @@ class Lane:
         `max_usd`, and buys no answer twice. `fields` names those that must match.
         """
         return backtest(self._connection, self.id, candidate, n, fields, max_usd)
+
+    def crystallize(
+        self,
+        agreement: float = 0.98,
+        *,
+        audit: float = 0.02,
+        fields: Sequence[str] | None = None,
+        embeddings: bool | None = None,
+        again: bool = False,
+    ) -> Proposal:
+        """Learn from its history what it would answer, and propose that as a free path.
+
+        Nothing is spent, and nothing changes until the proposal is approved. `audit` is the share
+        of sure cases that still go to the LLM. `fields` names those to learn, if not all can be.
+        A second call gives the same proposal, unless `again` asks to learn from newer history.
+        """
+        options = {"agreement": agreement, "audit": audit, "embeddings": embeddings, "again": again}
+        return crystallize(self._connection, self.id, fields, **options)
 
     def diagnose(self) -> Diagnosis:
         """Why it is not firing, and the next step."""

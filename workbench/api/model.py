@@ -13,12 +13,15 @@ from workbench.api.executors import Executors
 from workbench.api.feedback import Bar, warn
 from workbench.api.frames import When
 from workbench.api.lane import Lane
+from workbench.api.mcp_servers import McpServers
 from workbench.api.net import Drawing, Net
 from workbench.api.past import Past
-from workbench.api.place import Place, Token
+from workbench.api.place import Place
+from workbench.api.questions import Questions
 from workbench.api.reports import Settled
 from workbench.api.serving import Served, hand_over
 from workbench.api.tools import Tools
+from workbench.api.transcripts import Transcripts
 from workbench.api.webhooks import Webhooks
 from workbench.assembly import Opened
 from workbench.connection.local import LocalConnection
@@ -38,7 +41,7 @@ _USAGE_COLUMNS = (
     *("output_tokens", "cache_read_tokens", "cache_write_tokens", "cost_usd", "seconds"),
     *("scheduled_fires", "scheduled_cost_usd", "on_demand_fires", "on_demand_cost_usd"),
 )
-_ACTIONS = ("map", "llm", "http", "link", "command", "tool")
+_ACTIONS = ("map", "llm", "agent", "http", "link", "command", "tool")
 
 
 def open(
@@ -65,7 +68,18 @@ def open(
     return Model(LocalConnection(Opened(target, name, run), owner()))
 
 
-class Model(Drawing, Analysis, Crystals, Past, Executors, Tools, Webhooks):
+class Model(
+    Drawing,
+    Analysis,
+    Crystals,
+    Past,
+    Executors,
+    McpServers,
+    Questions,
+    Tools,
+    Transcripts,
+    Webhooks,
+):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, None)
         self.name = connection.name
@@ -108,7 +122,7 @@ class Model(Drawing, Analysis, Crystals, Past, Executors, Tools, Webhooks):
         """Deploy a lane from keywords; or, with no id, decorate a function to run as one.
 
         reads, watches: a place, (place, query), or a dict of aliases. `watches` does not consume.
-        map, llm, http, command, tool, link, function: the action. With none, tokens pass through.
+        map, llm, agent, http, command, tool, link, function: the action, or none to pass tokens.
         writes, routes, errors: where results go: always, by condition, or on a final failure.
         where, batch, capacity, retain, unique, fan_out, schedule, timezone, executor,
         save=True (run a function without its notebook), a command's env, stdin, cwd and emits, any
@@ -218,6 +232,9 @@ class Model(Drawing, Analysis, Crystals, Past, Executors, Tools, Webhooks):
         settled = Settled(rows)
         if blocked := settled.blocked:
             warn("Work is blocked. " + " ".join(f"Lane {n!r}: {why}" for n, why in blocked.items()))
+        for row in rows:
+            if "notice" in row:
+                warn(f"Lane {row['lane']!r}: {row['notice']}")
         return settled
 
     def serve(
@@ -239,30 +256,6 @@ class Model(Drawing, Analysis, Crystals, Past, Executors, Tools, Webhooks):
             self._call("model.readiness"), ("lane", "kind", "ready", "reason", "why")
         )
 
-    def events(
-        self,
-        lane: str | None = None,
-        place: str | None = None,
-        since: When = None,
-        until: When = None,
-        types: Iterable[str] | None = None,
-    ) -> "DataFrame":
-        """A row for each event, oldest first. `since` and `until` take a time, or a span: "7d"."""
-        kinds = None if types is None else [types] if isinstance(types, str) else list(types)
-        return frames.events(
-            self.connection, lane=lane, place=place, since=since, until=until, types=kinds
-        )
-
-    def fires(
-        self,
-        lane: str | None = None,
-        place: str | None = None,
-        since: When = None,
-        until: When = None,
-    ) -> "DataFrame":
-        """A row for each fire that has ended. `cost_usd` is NaN where the price is unknown."""
-        return frames.fires(self.connection, lane=lane, place=place, since=since, until=until)
-
     def in_flight(self) -> "DataFrame":
         """A row for each fire that has begun and not ended."""
         columns = ("lane", "version", "status", "started", "attempts")
@@ -276,11 +269,6 @@ class Model(Drawing, Analysis, Crystals, Past, Executors, Tools, Webhooks):
         """A row for each scheduled lane, with its next tick and its last."""
         columns = ("lane", "schedule", "running", "next", "last", "fires", "failures")
         return frames.table(self._call("history.schedules"), columns, times=["next", "last"])
-
-    def lineage(self, token_id: int | Token) -> "DataFrame":
-        """Every token version that led to this token, oldest first."""
-        token = token_id.id if isinstance(token_id, Token) else token_id
-        return frames.table(self._call("history.lineage", token=token), times=["at"])
 
     def verify(self) -> dict[str, int]:
         """Replay every event, and raise if the result is not the model as it stands."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _LANE_COLUMNS = (
     *("id", "kind", "version", "running", "state", "in_flight", "parked", "fires"),
-    *("cost_usd", "llm", "schedule", "label", "relation", "note"),
+    *("cost_usd", "llm", "crystallized", "schedule", "label", "relation", "note"),
 )
 
 

@@ -86,6 +86,19 @@ class RelationSpec(Spec):
     transitive: bool = False
 
 
+class FreePathSpec(Spec):
+    """Written by an approval. The learned data is stored apart, since inscriptions load often."""
+
+    learned: str
+    basis: str
+    """The action, presets and routes that it was certified for."""
+    base: int
+    """The version that it was proposed for, which tells two approvals of the same data apart."""
+    agreement: float = Field(ge=0.5, lt=1)
+    """It steps back if audits show less."""
+    audit: float = Field(ge=0, le=1)
+
+
 class Inscription(Spec):
     id: Id
     kind: str
@@ -112,6 +125,7 @@ class Inscription(Spec):
     relation_spec: RelationSpec | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
     role: str | None = None
+    free_path: FreePathSpec | None = None
 
     @model_validator(mode="before")
     @classmethod

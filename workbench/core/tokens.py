@@ -7,6 +7,12 @@ from msgspec import Struct
 from workbench.core.values import Data, decode, encode, iso
 
 LANE_AUTHOR = "lane:"
+AGENT_AUTHOR = "agent:"
+"""With a lane's id, the actor of what an agent does by tool."""
+QUESTIONS = "workbench-questions"
+ANSWERS = "workbench-answers"
+DECISIONS = "workbench-decisions"
+"""The place that holds people's decisions on proposals. Nothing else changes it."""
 
 
 class Token(Struct, gc=False):
@@ -22,7 +28,7 @@ class Token(Struct, gc=False):
     visits: str
     """JSON: how often the token's line of descent has passed each lane. Empty for never."""
     extra: str
-    """JSON for what few tokens have: `name`, `created`, and `only`, the lane it is kept for."""
+    """JSON for what few tokens have: `name`, `created`, `path`, and `only`: the lane it is for."""
     text: str
     data: Data
 
@@ -41,11 +47,16 @@ class Token(Struct, gc=False):
             "author": self.author,
             "fire": self.event if self.author.startswith(LANE_AUTHOR) else None,
             "correlation_id": self.correlation,
+            "path": extras.get("path"),
         }
 
 
 Binding = dict[str, Token | list[Token]]
 """The tokens of one fire, by alias. A preset that bound nothing is left out."""
+
+
+def is_own(token: Token, lane: str) -> bool:
+    return token.author in (LANE_AUTHOR + lane, AGENT_AUTHOR + lane)
 
 
 def tokens_of(bound: Token | list[Token]) -> list[Token]:

@@ -1,5 +1,5 @@
 """Backtests, and free paths learned from history. Importing this registers their verbs."""
 
-from workbench.crystal import backtest
+from workbench.crystal import backtest, crystallize, savings
 
-__all__ = ["backtest"]
+__all__ = ["backtest", "crystallize", "savings"]

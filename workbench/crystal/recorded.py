@@ -51,10 +51,10 @@ def _newest_first(call: Call, lane: str, until: int) -> Iterator[Recorded]:
             redone = fire.token in seen and plan.presets.progress == "consume"
             seen.add(fire.token)
             if not redone and call.principal.sees_version(plan):
-                yield _recall(fire, plan, versions)
+                yield recall(fire, plan, versions)
 
 
-def _recall(fire: Event, plan: Plan, versions: dict[int, Token]) -> Recorded:
+def recall(fire: Event, plan: Plan, versions: dict[int, Token]) -> Recorded:
     binding: Binding = {
         alias: [versions[seq] for seq in bound] if isinstance(bound, list) else versions[bound]
         for alias, bound in fire.bound().items()

@@ -100,6 +100,12 @@ def _column(rows: list[Data], name: str) -> Counter[bytes]:
     return Counter(identity(row.get(name)) for row in rows)
 
 
+def path_of(fire: Event) -> str | None:
+    """What answered: "free", "audit" or the lane's kind. None where there was never a choice."""
+    details = fire.details()
+    return details.get("path", "llm" if "usage" in details else None)  # type: ignore[no-any-return]
+
+
 def leading_inputs(tx: Transaction, fire: Event) -> list[int]:
     first = tx.plan(fire.lane, fire.version).presets.first
     bound = fire.bound().get(first.alias, []) if first else []

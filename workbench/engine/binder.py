@@ -9,6 +9,7 @@ from workbench.core.plan import Plan
 from workbench.core.presets import Step
 from workbench.core.routing import Scope
 from workbench.core.tokens import Binding, Token, tokens_of
+from workbench.engine.screening import FOR_ACTION, FOR_AUDIT, may_overtake
 from workbench.engine.source import Effort, Source
 from workbench.engine.state import LaneState
 from workbench.engine.transaction import Transaction
@@ -28,7 +29,9 @@ class Binder:
         expect: int = 1,
         effort: float | None = None,
         forget_seen: bool = False,
+        screened: bool = False,
     ) -> None:
+        """With `screened`, the tokens that a free path left for the action stay aside."""
         self._tx, self._plan, self._presets = tx, plan, plan.presets
         self._sources: dict[str, Source] = {}
         self._wants: set[str] = set()
@@ -51,13 +54,22 @@ class Binder:
                     horizon=lane.permit.horizon if lane.permit and step.drives else math.inf,
                     chunk=min(expect * (step.limit or 1), 256) if step.takes else 2,
                 )
+        if plan.free_path and not screened and may_overtake(plan):
+            self.driving.wake({FOR_ACTION, FOR_AUDIT})
+
+    @property
+    def driving(self) -> Source:
+        assert self._presets.driver is not None
+        return self._sources[self._presets.driver.alias]
 
     @classmethod
-    def of(cls, tx: Transaction, lane: LaneState, plan: Plan, expect: int = 1) -> "Binder":
+    def of(
+        cls, tx: Transaction, lane: LaneState, plan: Plan, expect: int = 1, screened: bool = False
+    ) -> "Binder":
         """The lane's own binder, whose progress the transaction saves."""
         binder = tx.binders.get(lane.id)
         if not isinstance(binder, cls):
-            binder = tx.binders[lane.id] = cls(tx, lane, plan, expect=expect)
+            binder = tx.binders[lane.id] = cls(tx, lane, plan, expect=expect, screened=screened)
         return binder
 
     @classmethod

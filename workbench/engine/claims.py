@@ -19,6 +19,7 @@ from workbench.core.plan import Plan
 from workbench.core.tokens import LANE_AUTHOR, Binding, Token
 from workbench.core.values import decode, encode, shorten
 from workbench.engine.recorder import AT_FIRST, Recorder, forget_seen, mark_seen, still_waiting
+from workbench.engine.screening import Audit
 from workbench.engine.state import Hold, LaneState, Progress, Totals
 from workbench.engine.tokens import put, read_versions
 from workbench.engine.transaction import Transaction
@@ -152,6 +153,15 @@ def checkpoint(tx: Transaction, claim: Claim, saved: Any) -> Progress:
     return progress
 
 
+def transcript_to(session: Session, last: int) -> list[events.Event]:
+    """The events of one agent's steps, up to `last`. Each names the one before it."""
+    chain = []
+    while last:
+        chain.append(events.Event._make(session.rows(statements.read_events, ids=[last])[0]))
+        last = chain[-1].details()["previous"]
+    return chain[::-1]
+
+
 def cancelled(by: str, **facts: Any) -> Fault:
     message = f"It was cancelled by {by}. Call retry() to run it again."
     return Fault("cancelled", message, outcome="unknown", **facts)
@@ -184,6 +194,8 @@ def conclude(tx: Transaction, reports: Iterable[Report]) -> list[int]:
             tx.woken.add(plan.id)
             tx.drained.update(lane.wiring.writes)
         progress = claim.progress
+        if progress.usage.llm:
+            progress = replace(progress, last_usage=report.usage or Usage())
         if report.usage:
             recorder.count(Totals(usage=report.usage))
             progress = replace(progress, usage=progress.usage + report.usage)
@@ -192,6 +204,8 @@ def conclude(tx: Transaction, reports: Iterable[Report]) -> list[int]:
         if type(outcome) is Result:
             duration = tx.now - claim.started if progress.first_attempt else report.duration
             recorder.succeed(claim.binding, outcome, duration, progress)
+            if progress.free:
+                tx.audits.append(Audit(plan, claim.binding, progress.free, outcome))
         else:
             _Setback(tx, lane, recorder, report, progress).apply()
     for recorder in recorders.values():
@@ -287,7 +301,7 @@ class _Setback:
             if not known:
                 slowed = outage.reason == "rate_limit"
                 lane.throttle = max(1, (lane.throttle or lane.working + 1) / 2) if slowed else 1
-        if self._progress.by:
+        if self._progress.by and not self._progress.transcript:
             release(tx, lane, self._recorder, self._claim)
         else:
             self._give_back()

@@ -10,9 +10,9 @@ from workbench.core import events
 from workbench.core.events import Event
 from workbench.core.outcome import Result
 from workbench.core.plan import Plan
-from workbench.core.tokens import Binding, Token
+from workbench.core.tokens import DECISIONS, Binding, Token
 from workbench.core.values import decode, encode_checked
-from workbench.engine import claims, ticks, tokens
+from workbench.engine import claims, ticks, tokens, trust
 from workbench.engine.recorder import AT_FIRST, Recorder, forget_seen
 from workbench.engine.state import PARKED_UNKNOWN, PARKED_UNROUTED, LaneState, Wiring
 from workbench.engine.transaction import Transaction
@@ -22,38 +22,55 @@ from workbench.store.blobs import read_token
 from workbench.store.session import Session
 
 THIS_PROCESS = uuid4().hex
+STEP_BACK = "audit"
+"""The origin of a version that withdrew a free path whose agreement had fallen."""
 Deployed = Literal["created", "changed", "unchanged", "superseded"]
 
 
 def deploy(
-    tx: Transaction, given: Any, actor: str, *, origin: str = THIS_PROCESS, force: bool = False
+    tx: Transaction,
+    given: Any,
+    actor: str,
+    *,
+    origin: str = THIS_PROCESS,
+    force: bool = False,
+    approved: bool = False,
 ) -> tuple[LaneState, Deployed]:
     """`origin` names the process, or the approval, that the version comes from."""
-    text = encode_checked(given)
-    plan = Plan(decode(text), 0, tx.catalog.plans.kinds)
+    given = trust.as_deployed_by(actor, given)
+    plan = Plan(decode(encode_checked(given)), 0, tx.catalog.plans.kinds)
+    wiring = Wiring.of(plan)
+    if DECISIONS in (*wiring.consumes, *wiring.writes):
+        raise Refused(f"Only people's decisions change {DECISIONS!r}. A lane may watch it.")
     if tx.places.peek(plan.id):
         raise Refused(f"{plan.id!r} is a place, so a lane cannot have that id. Choose another.")
     known = plan.id in tx.lanes or plan.id in tx.catalog.lanes
-    lane = tx.lanes[plan.id] if known else LaneState(plan.id, 0, Wiring.of(plan), removed=True)
-    fingerprint, created = plan.fingerprint, lane.removed
-    if not created:
+    lane = tx.lanes[plan.id] if known else LaneState(plan.id, 0, wiring, removed=True)
+    asked, created = plan.fingerprint, lane.removed
+    before = None if created else tx.plan(lane.id, lane.version)
+    plan = _with_fitting_free_path(tx, plan, None if force else before, approved)
+    fingerprint, text = plan.fingerprint, encode_checked(plan.document)
+    if before:
         *earlier, current = tx.session.rows(statements.lane_inscriptions, of_lane=plan.id)
         if current[5] == fingerprint:
             return lane, "unchanged"
-        if not force and current[4] != origin and any(old[5] == fingerprint for old in earlier):
+        foreign = current[4] != origin or (before.free_path and not plan.free_path)
+        if not force and foreign and any(old[5] in (asked, fingerprint) for old in earlier):
             return lane, "superseded"
     tx.flush()
     claims.release_waiting(tx, lane)
-    before = None if created else tx.plan(lane.id, lane.version)
     consumed_before = set(lane.wiring.consumes)
     tx.lanes[plan.id] = lane
     lane.version = plan.version = lane.version + 1
     lane.wiring, lane.removed = Wiring.of(plan), False
     lane.hold, lane.throttle, lane.recent, lane.clock_due = None, 0, 0, 0
-    lane.last_error = ""
+    lane.last_error = lane.unsure = lane.notice = ""
+    if before is None or before.free_path != plan.free_path:
+        lane.audit = None
     tx.new_plans[plan.id, plan.version] = plan
     tx.rewire()
-    for place in (*lane.wiring.reads.values(), *lane.wiring.writes):
+    by_tool = plan.effect.reaches(tx) if plan.effect else ()
+    for place in (*lane.wiring.reads.values(), *lane.wiring.writes, *by_tool):
         tokens.add_place(tx, place, actor)
     for postset in plan.inscription.postsets.values():
         if postset.unique:
@@ -62,7 +79,9 @@ def deploy(
     tx.session.insert(schema.inscriptions, [row])
     detail = {"kind": plan.kind}
     tx.record(events.LANE_DEPLOYED, actor, lane=plan.id, version=plan.version, detail=detail)
-    if before is None or _binds(before) != _binds(plan):
+    trust.admit(tx, plan, before, actor)
+    # A free path leaves tokens aside, where no other version would look for them.
+    if before is None or before.free_path or _binds(before) != _binds(plan):
         _forget_progress(tx, lane)
     ticks.arm(tx, lane, plan)
     same_action = before is not None and before.inscription.action == plan.inscription.action
@@ -72,10 +91,34 @@ def deploy(
     return lane, "created" if created else "changed"
 
 
+def _with_fitting_free_path(
+    tx: Transaction, plan: Plan, before: Plan | None, approved: bool
+) -> Plan:
+    """A free path lasts just as long as the action, presets and routes that it was certified on."""
+    spec, kinds = plan.free_path, tx.catalog.plans.kinds
+    if spec is None:
+        if before and before.free_path and before.basis == plan.basis:
+            return Plan(plan.document | {"freePath": before.document["freePath"]}, 0, kinds)
+        return plan
+    if spec.basis != plan.basis:
+        return Plan(plan.plain_document, 0, kinds)
+    if not approved and all(old.free_path != spec for old in every_version(tx, plan.id)):
+        raise Refused(
+            f"Nobody has approved this free path for lane {plan.id!r}. Leave out 'freePath', and "
+            "call crystallize()."
+        )
+    return plan
+
+
+def every_version(tx: Transaction, lane: str) -> list[Plan]:
+    state = tx.lanes.get(lane) or tx.catalog.lanes.get(lane)
+    return [tx.plan(lane, version + 1) for version in range(state.version if state else 0)]
+
+
 def same_versions(tx: Transaction, lane: str) -> set[int]:
-    """The versions whose inscription is the current one: a rollback or a rerun makes twins."""
-    rows = tx.session.rows(statements.lane_inscriptions, of_lane=lane)
-    return {row[1] for row in rows if row[5] == rows[-1][5]}
+    """The versions that are the current one, free paths aside: a rollback or rerun makes twins."""
+    prints = [plan.plain_fingerprint for plan in every_version(tx, lane)]
+    return {version for version, its in enumerate(prints, 1) if its == prints[-1]}
 
 
 def restored_elsewhere(tx: Transaction, lane: str, origin: str) -> bool:

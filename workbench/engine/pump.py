@@ -14,6 +14,7 @@ from workbench.engine import claims, ticks, waiting
 from workbench.engine.binder import Binder, full_place
 from workbench.engine.claims import Claim
 from workbench.engine.recorder import AT_FIRST, Recorder
+from workbench.engine.sorter import ScreeningHost, Sorter, Wait
 from workbench.engine.source import Behind
 from workbench.engine.state import LaneState, Progress
 from workbench.engine.tokens import evict
@@ -28,7 +29,7 @@ CLOCK_SECONDS = 1.0
 PAUSED = "paused"
 
 
-class Host(Protocol):
+class Host(ScreeningHost, Protocol):
     """The process that will perform what is claimed."""
 
     worker: str
@@ -36,6 +37,9 @@ class Host(Protocol):
     """Whether it fires lanes by itself."""
 
     def can_run(self, plan: Plan) -> bool: ...
+
+    def may_fire(self, plan: Plan) -> bool:
+        """Whether it would fire the lane, if it had what the action needs."""
 
     def expects_guest(self, tx: Transaction, plan: Plan) -> bool:
         """Whether an executor or a remote worker would soon take a fire that is left for it."""
@@ -93,6 +97,8 @@ class Pump:
 
     def run(self) -> None:
         tx = self._tx
+        if tx.audits:
+            self._host.screen.judge(tx)
         if tx.rechecks:
             tx.flush()
         self._gather()
@@ -137,11 +143,14 @@ class Pump:
         tx = self._tx
         if lane.removed or lane.wiring.kind == "link":
             return
+        held = False
         if lane.hold and lane.hold.until:
-            if lane.hold.since - 1 <= tx.now < lane.hold.until:
+            held = lane.hold.since - 1 <= tx.now < lane.hold.until
+            if not held:
+                lane.hold = replace(lane.hold, until=0)
+            elif not lane.wiring.free_path:
                 return
-            lane.hold = replace(lane.hold, until=0)
-        if lane.waiting:
+        if lane.waiting and not held:
             self._resume(lane)
         if not (self._host.active and lane.running) or is_halted(tx, lane):
             return
@@ -151,9 +160,14 @@ class Pump:
         plan = tx.plan(lane.id, lane.version)
         for_guest = not self._host.can_run(plan)
         # A guest asks only after this transaction, when a rival would have taken every token.
-        if for_guest and not (
-            self._rivals(lane, lane.wiring.reads.values()) and self._host.expects_guest(tx, plan)
-        ):
+        out_of_reach = held or (
+            for_guest
+            and not (
+                self._rivals(lane, lane.wiring.reads.values())
+                and self._host.expects_guest(tx, plan)
+            )
+        )
+        if out_of_reach and not (plan.free_path and self._host.may_fire(plan)):
             return
         if lane.wiring.scheduled:
             clock_moved = ticks.take_tick(tx, lane, plan)
@@ -167,12 +181,17 @@ class Pump:
         ):
             lane.clock_due = tx.now + CLOCK_SECONDS
         if clock_moved and plan.presets.uses_now:
-            Binder.of(tx, lane, plan).clock_moved()
-        room = self._room(lane, plan)
+            Binder.of(tx, lane, plan, screened=True).clock_moved()
+        allowance = FIRES_PER_LANE - self._fired[lane.id]
+        if allowance <= 0:
+            self.later.add(lane.id)
+            return
+        slots = 0 if out_of_reach else self._slots(lane, plan, allowance)
         if for_guest:
-            room = min(room, _concurrency(lane, plan) - lane.in_flight)
+            slots = min(slots, _concurrency(lane, plan) - lane.in_flight)
+        room = allowance if plan.free_path and not (plan.single and lane.in_flight) else slots
         if room > 0 and not is_holding(tx, lane, plan):
-            self._fire(lane, plan, room, for_guest=for_guest)
+            self._fire(lane, plan, room, slots, for_guest=for_guest)
 
     def _resume(self, lane: LaneState) -> None:
         tx, host = self._tx, self._host
@@ -194,11 +213,8 @@ class Pump:
                     host.announce(tx)
                 tx.claimed.append(claims.resume(tx, lane, row, host.worker))
 
-    def _room(self, lane: LaneState, plan: Plan) -> int:
-        allowance = FIRES_PER_LANE - self._fired[lane.id]
-        if allowance <= 0:
-            self.later.add(lane.id)
-            return 0
+    def _slots(self, lane: LaneState, plan: Plan, allowance: int) -> int:
+        """How many more times the lane's action may start."""
         if not plan.single:
             if plan.effect is None:
                 return allowance
@@ -221,8 +237,11 @@ class Pump:
         others = (tx.lanes.get(name) or tx.catalog.lanes[name] for name in names - {lane.id})
         return [other for other in others if other.running]
 
-    def _fire(self, lane: LaneState, plan: Plan, room: int, *, for_guest: bool) -> None:
+    def _fire(self, lane: LaneState, plan: Plan, room: int, slots: int, *, for_guest: bool) -> None:
         tx, rivals = self._tx, self._rivals(lane, lane.wiring.consumes)
+        # A lane does not lose its turn at a token because its free path is still looking.
+        if self._host.screen.is_reading(lane.wiring.consumes, but=lane.id):
+            return
         if any(r.id in self.later and r.wiring.priority > lane.wiring.priority for r in rivals):
             self.later.add(lane.id)
             return
@@ -232,21 +251,32 @@ class Pump:
         if not context.isdisjoint(tx.retain):
             evict(tx, context)
             tx.flush()
-        binder = Binder.of(tx, lane, plan, expect=max(min([room, *free]), 1))
+        binder = Binder.of(tx, lane, plan, expect=max(min([room, *free]), 1), screened=True)
         if rivals:
             room = 1
         recorder = Recorder(tx, lane, plan, leased=False)
         permit, fired, deadline = lane.permit, 0, perf_counter() + SECONDS_PER_TURN
-        progress = Progress(tick=permit.tick) if permit else AT_FIRST
+        progress, answer = Progress(tick=permit.tick) if permit else AT_FIRST, None
+        sorter = Sorter(self._host, lane, plan, binder, slots) if plan.free_path else None
         try:
             for binding in binder.bindings():
                 if plan.capacities and full_place(tx, plan, binding):
                     break
+                if sorter:
+                    sorted_as = sorter.sort(binding, recorder.inputs(binding))
+                    if sorted_as is Wait.ASIDE:
+                        continue
+                    if sorted_as is Wait.IN_TURN:
+                        break
+                    progress, answer = sorted_as
                 fired += 1
                 if plan.effect is None:
                     consumed = recorder.evaluate(binding, progress)
                 elif recorder.ends_loop(binding, progress):
                     consumed = False
+                    tx.woken.add(lane.id)
+                elif answer:
+                    consumed = recorder.succeed(binding, answer, 0.0, progress)
                 else:
                     worker = self._host.worker
                     claim = claims.claim(tx, lane, recorder, plan, binding, worker, progress)
@@ -272,6 +302,8 @@ class Pump:
                     break
             else:
                 lane.permit = None
+                if sorter and sorter.has_more:
+                    self.later.add(lane.id)
         finally:
             recorder.close()
             self._fired[lane.id] += fired

@@ -40,6 +40,7 @@ class Recorder:
         if len(presets.steps) == 1 and presets.first and presets.first.plain:
             self._sole = presets.first.alias, encode({presets.first.alias: 0})[:-2]
         self._fires, self._seconds = 0, 0.0
+        self._path = plan.kind if plan.free_path or plan.kind == "llm" else ""
 
     def own_tokens(self, binding: Binding) -> list[Token]:
         """The tokens that the fire is about, as opposed to its context."""
@@ -91,11 +92,12 @@ class Recorder:
 
     def succeed(
         self, binding: Binding, result: Result, duration: float, progress: Progress
-    ) -> None:
+    ) -> bool:
+        """Says whether the fire's own tokens were consumed."""
         own, plan = self.own_tokens(binding), self._plan
         scope = plan.scope(binding, self._tx.now)
         visits = self._visits(own, progress)[0]
-        self._succeed(binding, own, visits, scope, result, duration, progress)
+        return self._succeed(binding, own, visits, scope, result, duration, progress)
 
     def _succeed(
         self,
@@ -223,6 +225,7 @@ class Recorder:
             elif not self._leased:
                 mark_seen(tx, self._plan, own)
             inherited = own[0].correlation if own else ""
+            extra = encode({"path": progress.path or self._path}) if self._path else ""
             for (postset, data), text in encoded:
                 place = postset.place_id
                 if postset.unique and self._is_repeat(place, postset.unique, data):
@@ -232,7 +235,7 @@ class Recorder:
                 correlation = inherited
                 if "_correlationId" in data:
                     correlation = token_changes.correlation_of(data) or inherited
-                token = tx.keep(0, 1, place, author, correlation, visits, "", text, data)
+                token = tx.keep(0, 1, place, author, correlation, visits, extra, text, data)
                 tx.add(token)
                 if postset.retain:
                     tx.retain[place] = postset.retain
@@ -241,7 +244,7 @@ class Recorder:
         outputs = tx.last_version + 1 - first
         if result is not None and not (result_seq and result.text is None and not result.meta):
             result_seq = self._keep_result(result)
-        if detail is None and progress is AT_FIRST:
+        if detail is None and progress is AT_FIRST and not self._plan.free_path:
             details = self._usual_detail
         else:
             details = self._details(detail or {}, progress)
@@ -284,8 +287,16 @@ class Recorder:
             detail["attempts"] = progress.failures + progress.crashes + 1
         if progress.usage.llm:
             detail["usage"] = progress.usage
+        if progress.last_usage is not None:
+            detail["spent"] = progress.last_usage
+        if progress.transcript:
+            detail["transcript"] = progress.transcript
         if progress.tick:
             detail["tick"] = progress.tick
+        if self._plan.free_path:
+            detail["path"] = progress.path or self._path
+        if progress.unaudited:
+            detail["unaudited"] = True
         return encode(detail) if detail else ""
 
     def count(self, more: Totals) -> None:

@@ -15,7 +15,7 @@ from operator import attrgetter, itemgetter
 from typing import Any, Final
 
 from workbench.core.presets import Step
-from workbench.core.tokens import LANE_AUTHOR, Token
+from workbench.core.tokens import Token, is_own
 from workbench.engine.state import BLOCKING, CHANGED, OPEN, READY, SEEN, WAITING, LaneState
 from workbench.engine.transaction import Transaction
 from workbench.store import schema, statements
@@ -142,6 +142,14 @@ class Source:
             self._aside_under[want].append(token.id)
         self._spend(1)
 
+    def holds_aside(self, want: str) -> bool:
+        if self._aside_under.get(want):
+            return True
+        return bool(
+            self._stored_shelves & WAITING
+            and self._on_shelf(statements.some_shelved_under, WAITING, keys=[want], limit=1)
+        )
+
     def wake(self, news: set[str]) -> None:
         """Bring back the tokens that were set aside for any of this."""
         if self._stored_shelves & WAITING and (keys := list(news - self._open)):
@@ -235,7 +243,7 @@ class Source:
 
     def _accepts(self, token: Token) -> bool:
         step = self._step
-        if self._watches and token.author == LANE_AUTHOR + self._lane.id:
+        if self._watches and is_own(token, self._lane.id):
             return False
         if token.extra and step.takes and token.extras().get("only") not in (None, self._lane.id):
             return False

@@ -4,7 +4,7 @@ from typing import Any, Final
 
 from msgspec import Struct, field
 
-from workbench.core.outcome import Usage
+from workbench.core.outcome import Result, Usage
 from workbench.core.plan import Plan
 
 # The shelves of a lane's agenda, as bits.
@@ -51,6 +51,7 @@ class Wiring(Struct, frozen=True, omit_defaults=True):
     priority: int = 0
     scheduled: bool = False
     pause_exempt: bool = False
+    free_path: bool = False
 
     @classmethod
     def of(cls, plan: Plan) -> "Wiring":
@@ -69,6 +70,7 @@ class Wiring(Struct, frozen=True, omit_defaults=True):
             inscription.priority,
             inscription.schedule is not None,
             inscription.pause_exempt,
+            inscription.free_path is not None,
         )
 
     @property
@@ -136,6 +138,12 @@ class LaneState(Struct, omit_defaults=True):
     recent: int = 0
     """The last fires as bits, newest lowest, set for a failure."""
     last_error: str = ""
+    unsure: str = ""
+    """In a lane that keeps its order, the inputs at which its free path last had to stop."""
+    audit: dict[str, Any] | None = None
+    """The state of the test that watches its free path's agreement."""
+    notice: str = ""
+    """Why its free path stepped back, until someone changes the lane."""
     on_demand: Totals = Totals()
     scheduled: Totals = Totals()
 
@@ -166,6 +174,8 @@ class Progress(Struct, omit_defaults=True):
     failures: int = 0
     crashes: int = 0
     usage: Usage = Usage()
+    last_usage: Usage | None = None
+    """What the last attempt itself spent, where `usage` holds more."""
     saved: Any = None
     by: str = ""
     """Who fired it by hand."""
@@ -178,3 +188,11 @@ class Progress(Struct, omit_defaults=True):
     """With one, only the token that has this correlation id wakes it."""
     woken_by: Any = None
     cancelled_by: str = ""
+    transcript: int = 0
+    """The event that begins an agent's transcript."""
+    path: str = ""
+    """Set where the free path was sure: it answered, or is audited."""
+    free: Result | None = None
+    """In an audit, what the free path would have answered."""
+    unaudited: bool = False
+    """It was in the audit's sample, but the action was out of reach."""

@@ -61,6 +61,8 @@ class Transaction:
         self.attempts_before = self.last_attempt
         self.claimed: list[Any] = []
         """The claims to perform once this has committed."""
+        self.audits: list[Any] = []
+        """The audited fires that it has ended, until they are counted."""
         self.concluded: set[int] = set()
         """The attempts that it has ended."""
         self._counters = head[3:]

@@ -113,6 +113,10 @@ class Writer:
         return self._noticed > self.catalog.tick
 
     @property
+    def closing(self) -> bool:
+        return self._closing
+
+    @property
     def quiet(self) -> bool:
         return self.idle and not (self._jobs or self._reports or self._wakeups or self._stale)
 

@@ -16,6 +16,7 @@ from workbench.core.values import iso, shorten
 from workbench.engine import tokens, waiting
 from workbench.engine.binder import Binder, full_place
 from workbench.engine.pump import PAUSED, is_halted, is_holding, lacks_tokens
+from workbench.engine.recorder import Recorder
 from workbench.engine.state import LaneState
 from workbench.engine.transaction import Transaction
 from workbench.errors import counted
@@ -148,6 +149,8 @@ class Examiner:
         if is_halted(tx, lane):
             return Finding("paused", pause_notice(tx), blocked=has_work)
         between_ticks = lane.wiring.scheduled and lane.permit is None and not lane.retry_at
+        if has_work and not between_ticks and self._free_path_has_work(lane, plan):
+            return Finding("ready", "Its free path has tokens to look at.", moving=True)
         if has_work and (outage := self.outage(lane, plan)):
             if between_ticks or not self._someone_runs():
                 return outage._replace(moving=False, blocked=outage.blocked or not between_ticks)
@@ -184,6 +187,24 @@ class Examiner:
         if self._someone_runs() or self.has_guest(plan):
             return Finding("ready", "It can fire now.", moving=True)
         return Finding("ready", f"It can fire, but {_NO_RUNNER}", blocked=True)
+
+    def _free_path_has_work(self, lane: LaneState, plan: Plan) -> bool:
+        """That goes on whatever the action lacks."""
+        tx = self._tx
+        if not (plan.free_path and self._someone_runs()) or lane.id in self._runner.writer.broken:
+            return False
+        if (plan.single and lane.in_flight) or is_holding(tx, lane, plan) or lacks_tokens(tx, lane):
+            return False
+        binding = next(Binder(tx, lane, plan, effort=math.inf, screened=True).bindings(), None)
+        if binding is None or full_place(tx, plan, binding):
+            return False
+        return Recorder(tx, lane, plan, leased=False).inputs(binding) != lane.unsure
+
+    def notice(self, lane: LaneState) -> str:
+        """What has befallen the lane's free path."""
+        if lane.notice or not lane.wiring.free_path:
+            return lane.notice
+        return self._runner.screen.failure(self._tx.plan(lane.id, lane.version))
 
     def _someone_runs(self) -> bool:
         return self._runner.active or bool(self.others)
@@ -223,7 +244,7 @@ class Examiner:
         return {
             "lane": lane.id,
             "reason": finding.reason,
-            "message": finding.message,
+            "message": f"{finding.message} {self.notice(lane)}".rstrip(),
             "nearest_miss": miss,
             "failing": lane.failing,
             "last_error": lane.last_error if lane.failing else None,

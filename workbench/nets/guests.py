@@ -43,7 +43,7 @@ class Guest(ABC):
 
     def __init__(self, call: Call, name: str, state: WorkerState) -> None:
         self.worker, self.active = worker_id(call, name), True
-        self._runner, self._state = call.runner, state
+        self._runner, self._state, self.screen = call.runner, state, call.runner.screen
         self._tx: Transaction
         self._before = 0
 
@@ -62,6 +62,12 @@ class Guest(ABC):
         return len(self._tx.claimed) == self._before and self.takes(self._tx, plan)
 
     def expects_guest(self, tx: Transaction, plan: Plan) -> bool:
+        return False
+
+    def may_fire(self, plan: Plan) -> bool:
+        return False
+
+    def is_stranded(self, plan: Plan) -> bool:
         return False
 
     def claims_ahead(self, plan: Plan) -> int:

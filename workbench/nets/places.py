@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from workbench.core import events
-from workbench.engine import tokens
+from workbench.core.tokens import ANSWERS, DECISIONS
+from workbench.engine import tokens, trust
 from workbench.engine.transaction import Transaction
-from workbench.errors import Invalid, NotFound
+from workbench.errors import Invalid, NotFound, Refused
 from workbench.language import NOW, Query, compile_query
 from workbench.nets import lookups
 from workbench.nets.lookups import Found
@@ -41,14 +42,30 @@ def remove(call: Call, place: WritablePlace) -> None:
 def restrict(
     call: Call, place: str, readers: list[str] | None = None, writers: list[str] | None = None
 ) -> None:
-    """Let only these clients read, or write to, a place. Null means every client that may."""
+    """Let only these clients, or "agent:LANE", read or write a place. Null means all who may."""
     tx = call.tx
     access = {name: lists for name, lists in (tx.setting(ACCESS) or {}).items() if name != place}
     if place not in (tx.setting(ACCESS) or {}):
         tx.place(place)
     if readers is not None or writers is not None:
+        trust.require_makers_among(tx, place, readers, writers)
         access[place] = {"readers": readers, "writers": writers}
     tx.change_setting(ACCESS, access or None, call.actor)
+
+
+@operation("place.hold_decisions", "admin")
+def hold_decisions(call: Call, place: str, holds: bool = True) -> None:
+    """Mark a place as holding human decisions, which closes it to agents outright."""
+    if holds:
+        call.tx.place(place)
+    trust.mark_decisions(call.tx, place, holds, call.actor)
+
+
+def _refuse_decisions(place: str) -> None:
+    if place == DECISIONS:
+        raise Refused(f"{place!r} is a record. Decide with a proposal's approve() or reject().")
+    if place == ANSWERS:
+        raise Refused(f"{place!r} takes only answers to agents' questions. Use answer().")
 
 
 @operation("place.put", "write")
@@ -60,7 +77,9 @@ def put(
     name: str | None = None,
 ) -> dict[str, Any]:
     """Add tokens, all or none. With `key`, skip those whose key the place has ever accepted."""
-    ids = tokens.put(call.tx, place, items, call.actor, key, name, call.progress)
+    _refuse_decisions(place)
+    descent = call.principal.descent
+    ids = tokens.put(call.tx, place, items, call.actor, key, name, call.progress, descent)
     return {"ids": ids, "skipped": len(items) - len(ids)}
 
 
@@ -82,6 +101,7 @@ def load(
     outcome = put(call, place, items, key)
     tx.keys.add((place, LOADED_FILES, digest))
     detail = {"file": file, "added": len(outcome["ids"]), "skipped": outcome["skipped"]}
+    detail["digest"] = digest
     tx.record(events.PLACE_LOADED, call.actor, place=place, detail=detail)
     return outcome | {"repeat": False}
 
@@ -150,6 +170,7 @@ def query(
 def _chosen(call: Call, place: str, ids: list[int] | None, arcql: str | None) -> Iterator[Found]:
     tx = call.tx
     call.principal.require_places([place], writing=False)
+    _refuse_decisions(place)
     tx.place(place)
     tx.flush()
     # As a query, blank text would choose every token.

@@ -6,7 +6,7 @@ from workbench.core import events
 from workbench.core.events import Event
 from workbench.core.tokens import LANE_AUTHOR, Token
 from workbench.engine import tokens
-from workbench.engine.answers import Answer, latest_answers, leading_inputs
+from workbench.engine.answers import Answer, latest_answers, leading_inputs, path_of
 from workbench.engine.lanes import same_versions
 from workbench.engine.recorder import forget_seen, still_waiting
 from workbench.engine.state import SEEN, LaneState, Wiring
@@ -65,6 +65,7 @@ def _row(answer: Answer) -> dict[str, Any]:
         "status": _STATUS[fire.type],
         "routed_to": ", ".join({token.place: None for token in answer.outputs}) or None,
         "lane_version": fire.version,
+        "path": path_of(fire),
         "error": None if fire.type == events.FIRE_SUCCEEDED else fire.details().get("error"),
     }
 

@@ -45,7 +45,9 @@ def settle(call: Call, seconds: NonNegativeFloat = 10, probe: bool = True) -> di
 
 
 def _looks_quiet(runner: Runner) -> bool:
-    return runner.closed or (runner.writer.quiet and not runner.performer.held)
+    return runner.closed or (
+        runner.writer.quiet and not (runner.performer.held or runner.screen.busy)
+    )
 
 
 def _probe_outages(tx: Transaction) -> None:
@@ -72,6 +74,8 @@ def _survey(call: Call, tx: Transaction, *, thorough: bool) -> dict[str, Any]:
             settled = not finding.moving
         if call.principal.sees_lane(lane):
             rows.append(_row(tx, lane, finding, parked.get(lane.id, 0)))
+            if notice := examiner.notice(lane):
+                rows[-1]["notice"] = notice
     return {"settled": settled, "lanes": rows}
 
 

@@ -1,10 +1,10 @@
 """Who is asking, and the one filter that limits what they see."""
 
 import getpass
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from workbench.core.plan import Plan
 from workbench.core.tokens import LANE_AUTHOR
@@ -47,6 +47,12 @@ class Principal:
     """The places that it may read; None for all."""
     writes: Collection[str] | None = None
     """The places that its rights let it change; by default, those that it may read."""
+    acts_for: tuple[str, ...] = ()
+    """Others whom a place's own lists must name too: the agents that made this one."""
+    descent: tuple[str, str] = ("", "")
+    """The visits and the correlation id that the tokens it puts inherit from its fire."""
+    bounds: Callable[..., Any] | None = None
+    """Runs its operations, given the operation, context and arguments, and may refuse them."""
 
     def __post_init__(self) -> None:
         if not self.name or not self.name.isprintable() or self.name.startswith(LANE_AUTHOR):
@@ -65,13 +71,14 @@ class Principal:
         """Less the places whose own lists leave it out."""
         if not (access := tx.setting(ACCESS)):
             return self
-        names = {self.name, self.name.removeprefix("client:")}
+        spellings = [{name, name.removeprefix("client:")} for name in (self.name, *self.acts_for)]
 
         def narrowed(allowed: Collection[str] | None, role: str) -> Collection[str] | None:
             barred = {
                 place
                 for place, lists in access.items()
-                if lists[role] is not None and names.isdisjoint(lists[role])
+                if lists[role] is not None
+                if any(names.isdisjoint(lists[role]) for names in spellings)
             }
             if allowed is None:
                 return _AllBut(tx.catalog.places, barred) if barred else None

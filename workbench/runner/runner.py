@@ -30,6 +30,7 @@ from workbench.runner.presence import (
 )
 from workbench.runner.quarantine import Quarantine
 from workbench.runner.resources import LocalResources
+from workbench.runner.screen import Screen
 from workbench.runner.threads import Loop, collect_garbage_less_often
 from workbench.store import statements
 from workbench.store.base import Store
@@ -49,6 +50,7 @@ class Runner:
         collect_garbage_less_often()
         plans = Plans(kinds)
         self.reader, self.writer = Reader(store, plans), Writer(store, plans, self)
+        self.screen = Screen(self.reader, self.writer)
         with self.reader.snapshot() as tx:
             self.uid = tx.uid
         vault_name = f"{self.uid} {store.file_identity()}"
@@ -60,11 +62,12 @@ class Runner:
         """Notified after every commit, this process's or another's."""
         self.launcher = Launcher(store, self.reader, self.writer.catalog)
         self.loop = Loop()
-        services = Services(self.uid, self.writer, self.reader, self.resources, Purse())
+        services = Services(self.uid, self.writer, self.reader, self.resources, Purse(), self)
         self.performer = Performer(services, self.loop)
         self._quarantine = Quarantine(self.performer.held)
         self._turned_away: set[str] = set()
         self._peers: list[WorkerState] = []
+        self._offered: set[str] = set()
         self._peers_tick = 0
         self._served_elsewhere = False
         self._announced: tuple[bool, dict[str, tuple[str, str]]] | None = None
@@ -111,10 +114,22 @@ class Runner:
     def lacks(self, plan: Plan) -> Outage | None:
         return lacks_here(plan, self.resources) if plan.effect else None
 
-    def can_run(self, plan: Plan) -> bool:
+    def may_fire(self, plan: Plan) -> bool:
         if self.performer.stopping or self.presence.houses_guests:
             return False
-        if self._served_elsewhere and plan.kind != "python":
+        return not self._served_elsewhere or plan.kind == "python"
+
+    def is_stranded(self, plan: Plan) -> bool:
+        if plan.id not in self.lacking or plan.id in self._offered:
+            return False
+        return all(plan.id in peer.lacks for peer in self._sharers(plan))
+
+    def _sharers(self, plan: Plan) -> list[WorkerState]:
+        kernels_too = plan.kind == "python" or not self.serves
+        return [peer for peer in self._peers if kernels_too or peer.server]
+
+    def can_run(self, plan: Plan) -> bool:
+        if not self.may_fire(plan):
             return False
         if plan.effect is None:
             return True
@@ -157,10 +172,7 @@ class Runner:
 
     def spare(self, tx: Transaction, plan: Plan, limit: int) -> int:
         """What is left of this process's share of a lane's concurrency."""
-        kernels_too = plan.kind == "python" or not self.serves
-        sharers = 1 + sum(
-            plan.id not in peer.lacks for peer in self._peers if kernels_too or peer.server
-        )
+        sharers = 1 + sum(plan.id not in peer.lacks for peer in self._sharers(plan))
         if sharers == 1:
             return limit
         ours = (*self.performer.held.values(), *tx.claimed)
@@ -180,6 +192,7 @@ class Runner:
         if claimed:
             self.performer.start(claimed)
         self._quarantine.committed()
+        self.screen.committed()
         if reported:
             self._invite_back()
         with self.changed:
@@ -257,13 +270,19 @@ class Runner:
                 self._meet_peers(tx)
 
     def _meet_peers(self, tx: Transaction) -> None:
-        peers = [state for state in self.presence.others(tx).values() if state.active]
+        others = self.presence.others(tx).values()
+        peers = [state for state in others if state.active]
+        offered = {lane for guest in others if guest.accepts for lane, _ in guest.offers}
         self._peers_tick = tx.tick
+        changed = (peers, offered) != (self._peers, self._offered)
+        self._offered = offered
         if peers != self._peers:
             served = not self.presence.server and any(peer.server for peer in peers)
             handed_back = self._served_elsewhere and not served
             self._peers, self._served_elsewhere = peers, served
             self.writer.wake(*(tx.catalog.lanes if handed_back else tx.catalog.busy))
+        if changed:  # audits may have been left for a worker that is gone
+            self.writer.wake(*list(self.lacking))
 
     def wind_down(self) -> None:
         """Claim nothing more, and end the waits of those who long-poll."""
@@ -289,6 +308,7 @@ class Runner:
             self.writer.submit(self.presence.withdraw)
             self._rounds.join()
             self.writer.close()
+            self.screen.close()
             self.launcher.close()
             self.closed = True
             with suppress(Exception):

@@ -17,7 +17,7 @@ from workbench.store.sqlite import SqliteStore
 
 ROWS_PER_PAGE = 4096
 # Fewer where a row can be large: a version holds up to 64 KiB, and a blob a whole token.
-_SMALL_PAGES = {"versions": 1024, "blobs": 1} | dict.fromkeys(
+_SMALL_PAGES = {"versions": 1024, "blobs": 1, "learned": 1} | dict.fromkeys(
     ("answers", "claims", "inscriptions", "requests"), 64
 )
 # The original's workers are not the copy's, so their claims are taken back when it opens.

@@ -150,5 +150,7 @@ accepted = _table("accepted", "place", "field", "value", place=Name, field=Name,
 spend = _table("spend", "day", "scope", day=Number, scope=Name, usd=Double, tokens=Number)
 # What previews have bought.
 answers = _table("answers", "lane", "request", lane=Name, request=Name, result=Text)
+# Free paths, and the evidence for them. Immutable.
+learned = _table("learned", "digest", digest=Name, content=Text)
 requests = _table("requests", "key", key=Name, at=Double, fingerprint=Text, result=Text)
 workers = _table("workers", "id", id=Name, heartbeat=Double, state=Text)

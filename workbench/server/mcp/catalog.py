@@ -5,9 +5,10 @@ from functools import cache
 import workbench.connection.local  # noqa: F401  (importing it registers every operation)
 from workbench.core.inscription import Inscription
 from workbench.operations import OPERATIONS
+from workbench.operations.schemas import schema_of
+from workbench.operations.shapes import newest_first, overview, rows_under, under
+from workbench.operations.tool import Tool
 from workbench.server.mcp import shapes
-from workbench.server.mcp.schemas import schema_of
-from workbench.server.mcp.tool import Tool
 
 # Under the minute after which clients give up on a call.
 MAX_WAIT_SECONDS = 25
@@ -24,7 +25,7 @@ CURATED = (
         "model.overview",
         "The places with their token counts, and the lanes with their states and arcs. Start here.",
         {"net": "Only this net.", "lane": "Only this lane."},
-        shape=shapes.overview,
+        shape=overview,
     ),
     Tool(
         "create_net",
@@ -53,13 +54,14 @@ CURATED = (
         "lane_versions",
         "lane.versions",
         "A lane's inscription, then its earlier versions, with who made each.",
-        shape=shapes.newest_first("versions"),
+        fields={"direction": 'With "forward", what came of the token instead.'},
+        shape=newest_first("versions"),
     ),
     Tool(
         "list_tools",
         "tool.list",
         "The scripts, services, containers and nets that a lane can call as its `tool`.",
-        shape=shapes.rows_under("tools"),
+        shape=rows_under("tools"),
     ),
     Tool("set_schedule", "lane.schedule", effect="sets"),
     Tool("start_lane", "lane.start", effect="sets"),
@@ -94,14 +96,14 @@ CURATED = (
             },
         },
     ),
-    Tool("count_tokens", "place.count", shape=shapes.under("count")),
+    Tool("count_tokens", "place.count", shape=under("count")),
     Tool(
         "update_tokens",
         "place.update",
         fields=_CHOICE | {"data": "The fields to set.", "replace": "Drop all other fields."},
-        shape=shapes.under("updated"),
+        shape=under("updated"),
     ),
-    Tool("delete_tokens", "place.delete", fields=_CHOICE, shape=shapes.under("deleted")),
+    Tool("delete_tokens", "place.delete", fields=_CHOICE, shape=under("deleted")),
     Tool(
         "settle",
         "model.settle",
@@ -126,14 +128,19 @@ CURATED = (
         "history.lineage",
         "Where a token came from: its own versions, then each that led to it, with their data and "
         "the lane that made each. Works for a consumed token too.",
-        shape=shapes.newest_first("versions"),
+        shape=newest_first("versions"),
     ),
     Tool("diagnose", "lane.diagnose", shape=shapes.diagnosis),
-    Tool("check", "model.check", shape=shapes.under("findings")),
+    Tool("check", "model.check", shape=under("findings")),
     Tool("dry_run", "lane.dry_run"),
-    Tool("parked_tokens", "lane.parked", shape=shapes.rows_under("parked")),
-    Tool("retry_parked", "lane.retry", shape=shapes.under("freed")),
-    Tool("usage", "history.usage", shape=shapes.under("lanes")),
+    Tool("parked_tokens", "lane.parked", shape=rows_under("parked")),
+    Tool("retry_parked", "lane.retry", shape=under("freed")),
+    Tool("usage", "history.usage", shape=under("lanes")),
+    Tool("backtest", "lane.backtest"),
+    Tool("crystallization_candidates", "crystal.candidates", shape=under("lanes")),
+    Tool("crystallize", "lane.crystallize", effect="adds"),
+    Tool("propose_change", "proposal.add", effect="adds"),
+    Tool("list_proposals", "proposal.list", shape=rows_under("proposals")),
     Tool("pause", "model.pause", fields={"reason": "For the audit token."}, effect="sets"),
     Tool("resume", "model.resume", effect="sets"),
 )

@@ -87,5 +87,6 @@ def upgrade() -> None:
     _create("accepted", 3, False, place=Name, field=Name, value=Name)
     _create("spend", 2, False, day=Number, scope=Name, usd=Double, tokens=Number)
     _create("answers", 2, True, lane=Name, request=Name, result=Text)
+    _create("learned", 1, True, digest=Name, content=Text)
     _create("requests", 1, True, key=Name, at=Double, fingerprint=Text, result=Text)
     _create("workers", 1, False, id=Name, heartbeat=Double, state=Text)

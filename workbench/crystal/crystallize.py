@@ -1,0 +1,225 @@
+"""From a lane's history to a proposal, and trying that proposal on the traffic since."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+from pydantic import Field
+
+from workbench.core.inscription import FreePathSpec
+from workbench.core.plan import Plan
+from workbench.core.values import Data, encode, shorten
+from workbench.crystal.lessons import History, Lesson
+from workbench.crystal.savings import spending
+from workbench.engine.transaction import Transaction
+from workbench.errors import NotFound, Refused
+from workbench.kinds.questions import Question, answer_of, obstacle
+from workbench.nets import proposals
+from workbench.nets.proposals import Proposal
+from workbench.operations import LaneId, operation
+from workbench.runner import Call
+from workbench.runner.free_path import Kept, LoadedPath
+from workbench.store import learned, schema
+
+if TYPE_CHECKING:
+    from workbench.learning import Learned
+
+LISTED_MISTAKES = 100
+LISTED_CHARACTERS = 1000
+
+
+@operation("lane.crystallize", "control", "own")
+def crystallize(
+    call: Call,
+    lane: LaneId,
+    agreement: Annotated[float, Field(ge=0.5, lt=1)] = 0.98,
+    audit: Annotated[float, Field(ge=0, le=1)] = 0.02,
+    fields: list[str] | None = None,
+    embeddings: bool | None = None,
+    again: bool = False,
+    version: int | None = None,
+) -> dict[str, Any]:
+    """Learn from a lane's history what it would answer, and propose that as its free path.
+
+    Nothing is spent, and nothing changes until a person approves. `audit` is the share of sure
+    cases that still go to the LLM. Asking the same again gives the same proposal, unless `again`
+    asks to learn from newer history. If an earlier `version` was crystallized, that one is given.
+    """
+    options = {"agreement": agreement, "audit": audit, "fields": fields, "embeddings": embeddings}
+    with call.runner.reader.snapshot() as call.tx:
+        tx = call.tx
+        plan = tx.plan(lane, tx.lane(lane).version)
+        if version and not again and 0 < version < plan.version:
+            earlier = tx.plan(lane, version)
+            if known := _asked_before(call, earlier, options, ""):
+                return _view(tx, known[0])
+        if why := obstacle(plan):
+            raise Refused(f"Lane {lane!r} cannot be crystallized. {why}", lane=lane)
+        history = History(call, plan)
+        known = _asked_before(call, plan, options, history.llm)
+        if known and not again:
+            return _view(tx, known[0])
+        lessons = history.lessons()
+        extent = _extent(lessons)
+        for proposal in known:
+            is_live = proposal.status(tx) in ("pending", "approved")
+            if is_live and _report(tx, proposal)["extent"] == extent:
+                return _view(tx, proposal)
+        through = tx.last_event
+    found = _learn(history.question, lessons, agreement, fields, embeddings)
+    inputs = sorted({name for lesson in lessons for name in lesson.asked})
+    path = learned.row_of(Kept(found.path, inputs, any(lesson.bare for lesson in lessons)))
+    spec = FreePathSpec(
+        learned=path[0], basis=plan.basis, base=plan.version, agreement=agreement, audit=audit
+    )
+    inscription = plan.plain_document | {"freePath": spec.model_dump()}
+    about: Data = {"options": options, "llm": history.llm, "kind": plan.kind, "extent": extent}
+    about |= {"inscription": inscription, "through": through}
+    report = learned.row_of(about | _evidence(found, history.question, lessons))
+    reason = f"A free path for {found.coverage:.1%} of inputs, at {agreement * 100:g}% agreement."
+
+    def propose(tx: Transaction) -> dict[str, Any]:
+        inner = Call(call.principal, call.runner, tx)
+        tx.flush()
+        # Another caller may have asked the same while this one learned.
+        if not again and (known := _asked_before(inner, plan, options, history.llm)):
+            return _view(tx, known[0])
+        tx.session.insert(schema.learned, [path, report], "ignore")
+        added = proposals.add(inner, inscription, reason, plan.version, {"report": report[0]})
+        return show(inner, added["id"])
+
+    return call.runner.writer.call(propose)
+
+
+def _extent(lessons: list[Lesson]) -> str:
+    """Equal for equal histories."""
+    return learned.row_of([(one.fire.id, one.corrected and one.answer) for one in lessons])[0]
+
+
+def _asked_before(call: Call, plan: Plan, options: Data, llm: str) -> list[Proposal]:
+    """Oldest first, so that a cell which is run again never approves what came after it.
+
+    With no `llm` known, any will do.
+    """
+    return [
+        proposal
+        for proposal in proposals.visible(call, plan.id)
+        if proposal.plan.basis == plan.basis and (report := _report(call.tx, proposal))
+        if report["options"] == options and llm in ("", report["llm"])
+        if proposal.status(call.tx) != "stale"
+    ]
+
+
+def _report(tx: Transaction, proposal: Proposal) -> Data:
+    """Empty unless the token proposes exactly what was learned: anyone may write or edit one."""
+    evidence = proposal.change.evidence
+    digest = evidence.get("report") if isinstance(evidence, dict) else None
+    report = (
+        learned.read(tx.session, digest) if str(digest).isalnum() and type(digest) is str else None
+    )
+    return report if report and report.get("inscription") == proposal.change.inscription else {}
+
+
+def _view(tx: Transaction, proposal: Proposal) -> Data:
+    view, report = proposal.view(tx), _report(tx, proposal)
+    if not report:
+        return view | {"report": None}
+    private = ("inscription", "extent", "through")
+    audits = tx.lanes[proposal.plan.id].audit if view["status"] == "approved" else None
+    return view | {
+        "report": {name: value for name, value in report.items() if name not in private},
+        "audits": audits and {name: audits[name] for name in ("audited", "agreed")},
+    }
+
+
+def _learn(
+    question: Question,
+    lessons: list[Lesson],
+    agreement: float,
+    fields: list[str] | None,
+    embeddings: bool | None,
+) -> "Learned":
+    from workbench.learning import Example, learn
+
+    by_input = {id(lesson.asked): lesson for lesson in lessons}
+    bare = any(lesson.bare for lesson in lessons)
+
+    def route_of(example: Example) -> str:
+        scope = by_input[id(example.input)].scope
+        return question.route(question.result(example.answer, bare=bare), scope)
+
+    examples = [
+        Example(one.asked, one.answer, one.route, one.corrected, biased=one.biased)
+        for one in lessons
+    ]
+    return learn(examples, route_of, agreement, fields=fields, embeddings=embeddings)
+
+
+def _evidence(found: "Learned", question: Question, lessons: list[Lesson]) -> Data:
+    evidence: Data = msgspec.to_builtins(msgspec.structs.replace(found, path={}, mistakes=[]))
+    del evidence["path"]
+    fair = [lesson.fire for lesson in lessons if not lesson.biased]
+    return evidence | {
+        "lessons": len(lessons),
+        "corrections": sum(lesson.corrected for lesson in lessons),
+        "biased": sum(lesson.biased for lesson in lessons),
+        "spent": spending(fair),
+        "wrong": len(found.mistakes),
+        "mistakes": [
+            _mistake(question, lessons[one.index], one.answer)
+            for one in found.mistakes[:LISTED_MISTAKES]
+        ],
+    }
+
+
+def _mistake(question: Question, lesson: Lesson, free: Data) -> Data:
+    route = question.route(question.result(free, bare=lesson.bare), lesson.scope)
+    parts = {"input": lesson.asked, "recorded": lesson.answer, "free": free}
+    listed = {side: {name: _cut(v) for name, v in data.items()} for side, data in parts.items()}
+    return {
+        "token": lesson.fire.token,
+        **listed,
+        "recorded_route": lesson.route,
+        "free_route": route,
+    }
+
+
+def _cut(value: Any) -> Any:
+    text = value if isinstance(value, str) else encode(value)
+    return value if len(text) <= LISTED_CHARACTERS else shorten(text, LISTED_CHARACTERS)
+
+
+@operation("crystal.show", "read")
+def show(call: Call, proposal: int) -> dict[str, Any]:
+    """A proposal and, if it is for a free path, its `report`: coverage, rules, mistakes, bound."""
+    return _view(call.tx, proposals.find(call, proposal))
+
+
+@operation("crystal.shadow", "read", "own")
+def shadow(call: Call, proposal: int) -> dict[str, Any]:
+    """Compare a proposed free path with what the lane has answered since it was learned.
+
+    Nothing changes, and nothing is spent. After an approval, only the audit's sample counts.
+    """
+    with call.runner.reader.snapshot() as call.tx:
+        tx, found = call.tx, proposals.find(call, proposal)
+        report, spec, plan = _report(tx, found), found.plan.free_path, found.plan
+        if not report or spec is None:
+            raise NotFound(f"Proposal {proposal} has no free path to try. Call crystallize().")
+        current = tx.plan(plan.id, tx.lane(plan.id).version)
+        if current.basis != plan.basis:
+            raise Refused(
+                f"Lane {plan.id!r} has another action or routes now. Crystallize it again."
+            )
+        history = History(call, current)
+        lessons = history.lessons(after=report["through"])
+        stored = learned.read(tx.session, spec.learned)
+    path, fair = LoadedPath(plan, stored), [one for one in lessons if not one.biased]
+    answers = path.answers([lesson.scope for lesson in fair])
+    sure = [(one, free) for one, free in zip(fair, answers, strict=True) if free is not None]
+    wrong = [
+        _mistake(history.question, one, answer_of(free))
+        for one, free in sure
+        if not path.agrees(free, one.answer, one.route, one.scope)
+    ]
+    counts = {"fires": len(fair), "sure": len(sure), "agreed": len(sure) - len(wrong)}
+    return counts | {"mistakes": wrong[:LISTED_MISTAKES]}
