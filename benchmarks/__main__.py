@@ -6,7 +6,17 @@ import platform
 import sqlite3
 import tempfile
 
-from benchmarks import against_peers, commands, gateway, mcp_queries, shapes, size, tools, waiting
+from benchmarks import (
+    against_peers,
+    agents,
+    commands,
+    gateway,
+    mcp_queries,
+    shapes,
+    size,
+    tools,
+    waiting,
+)
 
 SECTIONS = {
     "sqlite": against_peers.on_sqlite,
@@ -21,6 +31,8 @@ SECTIONS = {
     "mcp": mcp_queries.run,
     "commands": commands.run,
     "tools": tools.run,
+    "past": past.run,
+    "agents": agents.run,
 }
 
 parser = argparse.ArgumentParser(prog="make bench", description=__doc__)

@@ -240,7 +240,7 @@ def test_a_lanes_secret_reaches_neither_the_llm_nor_the_transcript(model):
     model["notes"].put({"leaked": "hunter2-hunter2"})
     lane.fire()
     assert "[redacted]" in requests[1].results[0].text
-    assert "hunter2" not in repr(requests) + lane.transcript().to_json()
+    assert "hunter2" not in repr(requests) + lane.transcript().to_csv()
 
 
 def test_a_retry_starts_afresh_but_repeats_no_write(model):
