@@ -144,7 +144,7 @@ async def _observe(runner: Runner, server: str, definition: Registered) -> dict[
 
     process = session.endpoint
     assert isinstance(process, Local)
-    tools = session.tools and [
+    tools = [
         {
             "tool": tool.name,
             "on": tool.name not in definition.off,
@@ -152,10 +152,10 @@ async def _observe(runner: Runner, server: str, definition: Registered) -> dict[
             "description": tool.description or "",
             "input_schema": tool.input_schema,
         }
-        for tool in session.tools
+        for tool in session.tools or ()
     ]
     seen = {"pid": process.pid, "error": session.failure, "log": process.log}
-    return seen | {"tools": scrub(tools, process.secrets)}
+    return seen | {"tools": None if session.tools is None else scrub(tools, process.secrets)}
 
 
 def _summary(runner: Runner, server: str, definition: Registered) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from workbench.kinds.protocol import Resources
 
 # The protocol's own errors come with these statuses, and the SDK reads them.
 _PROTOCOL_STATUSES = (400, 404)
+_HEADERS = {"user-agent": "net-workbench", "accept-encoding": "identity"}
 _tls = cache(httpx2.create_ssl_context)
 
 
@@ -64,12 +65,11 @@ class Remote(Endpoint):
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Any]:
-        url, headers = self._request.url, self._request.headers
+        url, headers = self._request.url, _HEADERS | self._request.headers
         # The SDK follows a redirect only within the origin, so no credential leaves it.
         async with (
             httpx2.AsyncClient(
-                headers={"user-agent": "net-workbench", "accept-encoding": "identity"}
-                | {name: value.encode() for name, value in headers.items()},
+                headers=httpx2.Headers(headers, encoding="utf-8"),
                 auth=_OAuth(self) if self._grant else None,
                 verify=_tls(),
                 trust_env=httpx2.URL(url).host not in LOOPBACK,

@@ -101,7 +101,7 @@ class ServerSpec(Spec):
         try:
             _ = self.request
         except Invalid as error:
-            why = str(error).replace("holds a secret,", "holds a secret written inline,")
+            why = re.sub("holds a (secret|login)", "holds a secret written inline", str(error))
             raise ValueError(why) from None
         return self
 
