@@ -184,8 +184,12 @@ class Place:
     def restrict(
         self, *, readers: list[str] | None = None, writers: list[str] | None = None
     ) -> None:
-        """Let only these clients of a server read, or write. With neither, lift the limits."""
+        """Let only these clients, or "agent:LANE", read or write. With neither, lift the limits."""
         self._call("restrict", readers=readers, writers=writers)
+
+    def hold_decisions(self, holds: bool = True) -> None:
+        """Mark this place as one for human decisions. No agent can then change it."""
+        self._call("hold_decisions", holds=holds)
 
     def remove(self) -> None:
         """Remove this place. It must be empty, and no lane may use it."""

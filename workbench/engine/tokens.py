@@ -68,8 +68,13 @@ def put(
     key: str | None = None,
     token_name: str | None = None,
     progress: Callable[[int], None] | None = None,
+    descent: tuple[str, str] = ("", ""),
 ) -> list[int]:
-    """The ids of the tokens added. With `key`, those that the place has had are left out."""
+    """The ids of the tokens added. With `key`, those that the place has had are left out.
+
+    `descent` is the visits and correlation id of the fire that puts them, if one does.
+    """
+    visits, inherited = descent
     tx.place(name)
     if key is not None:
         remember_keys(tx, name, key)
@@ -84,7 +89,7 @@ def put(
             entries = _unseen(tx, name, key, list(entries), start)
         for text, data in entries:
             correlation = correlation_of(data) if "_correlationId" in data else ""
-            token = tx.keep(0, 1, name, actor, correlation, "", extra, text, data)
+            token = tx.keep(0, 1, name, actor, correlation or inherited, visits, extra, text, data)
             tx.add(token)
             tx.record(events.TOKEN_ADDED, actor, place=name, token=token.id, output=token.seq)
             ids.append(token.id)

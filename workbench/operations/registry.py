@@ -83,6 +83,10 @@ class Operation:
     def _numbers(self) -> set[str]:
         return {p.name for p in self._parameters if re.search(r"\bint\b", repr(p.annotation))}
 
+    def named(self, kind: Any, arguments: dict[str, Any]) -> list[str]:
+        """The arguments of one type, such as LaneId."""
+        return [arguments[p.name] for p in self._parameters if p.annotation == kind]
+
     def authorize(self, context: Context[Any], arguments: dict[str, Any]) -> None:
         principal = context.principal
         self._refuse_if_moved(context.tx)
@@ -111,6 +115,8 @@ class Operation:
 
     def run(self, context: Context[Any], arguments: dict[str, Any]) -> Any:
         try:
+            if bounds := context.principal.bounds:
+                return bounds(self, context, arguments)
             return self.function(context, **arguments)
         except NotFound as error:
             for kind in ("place", "lane") if context.principal.reads is not None else ():

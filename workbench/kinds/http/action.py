@@ -30,6 +30,7 @@ class HttpAction(Action):
             self._guard = HostGuard.allowing(inscription.allow_hosts)
         except Invalid as error:
             raise Invalid(f"{subject}: {error}", **error.facts) from None
+        self.uses_credentials = self._template.uses_credentials
         self._success = spec.on.success.codes
         self._reader = ReplyReader(inscription)
         self.repeatable = inscription.idempotent or self._template.method in IDEMPOTENT_METHODS
@@ -91,7 +92,7 @@ class HttpAction(Action):
             credentials = fire.secrets()
         except StorageError:
             # A vault that cannot be opened must not stop the lanes that take nothing from it.
-            if self._template.uses_credentials:
+            if self.uses_credentials:
                 raise
             return {}
         if outage := self._missing_from(credentials):

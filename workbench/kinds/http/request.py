@@ -61,7 +61,7 @@ class RequestTemplate:
         self.method = spec.method or ("GET" if spec.body is None else "POST")
         self._url = UrlTemplate(spec.url, fields)
         self._query = Pairs(spec.query, fields)
-        written = {_header_name(name): as_text(value) for name, value in spec.headers.items()}
+        written = {header_name(name): as_text(value) for name, value in spec.headers.items()}
         self._headers = {name: _compile_header(name, written[name], fields) for name in written}
         self._body = None
         if spec.body is not None:
@@ -69,7 +69,7 @@ class RequestTemplate:
         self.auth = Auth(spec.auth, fields) if spec.auth else None
 
         idempotency = spec.idempotency or Idempotency(enabled=self.method not in SAFE_METHODS)
-        self._key_header = _header_name(idempotency.header) if idempotency.enabled else None
+        self._key_header = header_name(idempotency.header) if idempotency.enabled else None
         if self._key_header and idempotency.key:
             self._headers.setdefault(self._key_header, fields.text(idempotency.key))
 
@@ -79,7 +79,7 @@ class RequestTemplate:
             if reads_credentials(parts) or _SECRET_HEADER.fullmatch(name)
         }
         if self.auth and not self.auth.in_query:
-            if (name := _header_name(self.auth.name)) in self._headers:
+            if (name := header_name(self.auth.name)) in self._headers:
                 raise Invalid(f"Both auth and headers set {self.auth.name}. Remove one of them.")
             secret_headers.add(name)
         self._secret_headers = frozenset(secret_headers)
@@ -91,6 +91,12 @@ class RequestTemplate:
         unconditional = (reader for reader in self._readers if reader.function != "default")
         self.required_credentials = credential_names(unconditional) | keyed
         self.uses_credentials = bool(self._readers or keyed)
+        self._host_is_untrusted = self._url.host_from_data or spec.public_only
+        if spec.public_only and (self.uses_credentials or self.auth):
+            raise Invalid(
+                "Credentials go only to a host that a person wrote, so a lane that an agent made, "
+                "or that is 'publicOnly', has no auth and no ${credentials}. Leave them out."
+            )
         if self._url.host_from_data and self.uses_credentials:
             raise Invalid(
                 "The url's host comes from token data, and credentials go only to a host that is "
@@ -112,9 +118,9 @@ class RequestTemplate:
         return Request(
             self.method,
             url,
-            {name: _header_value(name, value) for name, value in headers.items()},
+            {name: header_value(name, value) for name, value in headers.items()},
             body,
-            self._url.host_from_data,
+            self._host_is_untrusted,
             self._credentials,
             self._secret_headers,
             self._body_has_credentials,
@@ -144,7 +150,7 @@ class RequestTemplate:
         }
 
 
-def _header_name(name: str) -> str:
+def header_name(name: str) -> str:
     if not _HEADER_NAME.fullmatch(name):
         # Not quoted: a slip such as "Authorization: Bearer ..." puts a secret in the name.
         raise Invalid("A header's name has a character that is not allowed, such as ':' or ' '.")
@@ -161,7 +167,7 @@ def _compile_header(name: str, source: str, fields: Fields) -> Parts:
     return fields.text(source)
 
 
-def _header_value(name: str, value: str) -> str:
+def header_value(name: str, value: str) -> str:
     value = value.strip()
     if _NOT_IN_A_HEADER.search(value):
         raise Fault(

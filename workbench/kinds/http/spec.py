@@ -59,6 +59,8 @@ class HttpSpec(Spec):
     auth: AuthSpec | None = None
     on: On = Field(default_factory=On)
     idempotency: Idempotency | None = None
+    public_only: bool = False
+    """Holds a written host to the rule for one that comes from data. An agent's lanes have it."""
 
     @field_validator("method")
     @classmethod

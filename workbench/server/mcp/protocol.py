@@ -10,12 +10,12 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from workbench.core.values import encode, shorten
-from workbench.errors import Invalid, NotFound, WorkbenchError, nearest
+from workbench.errors import Invalid, NotFound, WorkbenchError
+from workbench.operations.schemas import Json
+from workbench.operations.tool import IDEMPOTENCY_KEY, Tool, as_offered, check_names, stated
 from workbench.server.mcp.guides import find_guide, guides
 from workbench.server.mcp.replies import MAX_REPLY_BYTES, Replies
-from workbench.server.mcp.schemas import Json, kinds_of
 from workbench.server.mcp.seat import Seat
-from workbench.server.mcp.tool import IDEMPOTENCY_KEY, Tool
 
 Context = ServerRequestContext[Any, Any]
 log = logging.getLogger(__name__)
@@ -115,7 +115,16 @@ def _listing(tool: Tool, models: list[str]) -> types.Tool:
         name=tool.name,
         description=tool.description or tool.operation.description,
         input_schema=schema,
-        annotations=tool.annotations,
+        annotations=_annotations(tool),
+    )
+
+
+def _annotations(tool: Tool) -> types.ToolAnnotations:
+    return types.ToolAnnotations(
+        read_only_hint=tool.reads_only,
+        destructive_hint=not tool.reads_only and tool.effect == "any",
+        idempotent_hint=tool.reads_only or tool.effect == "sets",
+        open_world_hint=not tool.reads_only,
     )
 
 
@@ -123,49 +132,22 @@ async def _answer(seat: Seat, replies: Replies, name: str, given: Json) -> types
     caller = seat.principal.name
     if name in _OWN_TOOLS:
         seat.principal.require("read", name)
-        _check_names(name, _OWN_TOOLS[name].input_schema, given)
+        check_names(name, _OWN_TOOLS[name].input_schema, given)
         if name == GUIDE.name:
             text = find_guide(str(given["topic"])).text
             return types.CallToolResult(content=[types.TextContent(text=text)])
         return _result(await asyncio.to_thread(replies.more, caller, str(given["cursor"])))
     tool = seat.tool(name)
     model = seat.model(given.pop("model", None))
-    # Some LLMs fill every optional argument that they do not want with null.
-    required = tool.schema["required"]
-    given = {key: value for key, value in given.items() if value is not None or key in required}
-    _check_names(name, tool.schema, given)
+    given = stated(name, tool.schema, given)
     key = given.pop(IDEMPOTENCY_KEY, None)
     try:
         result = await seat.run(
             model, tool.runs, tool.arguments(given, caller), None if key is None else str(key)
         )
     except Invalid as error:
-        if (problem := str(error).removeprefix(f"{tool.runs}: ")) == str(error):
-            raise
-        raise Invalid(f"{name}: {problem.rstrip('.')}. {_signature(tool.schema)}") from None
+        raise as_offered(error, tool.runs, name, tool.schema) from None
     return _result(await asyncio.to_thread(lambda: replies.first_page(caller, tool.reply(result))))
-
-
-def _check_names(tool: str, schema: Json, given: Json) -> None:
-    known = schema["properties"]
-    for name in given:
-        if name not in known:
-            near = nearest(name[:80], known)
-            hint = f" Did you mean {near!r}?" if near else ""
-            raise Invalid(f"{tool} takes no {name[:80]!r}.{hint} {_signature(schema)}")
-    for name in schema["required"]:
-        if name not in given:
-            raise Invalid(f"{tool} needs {name!r}. {_signature(schema)}")
-
-
-def _signature(schema: Json) -> str:
-    def described(name: str, part: Json) -> str:
-        return (
-            f"{name} ({' or '.join(kinds_of(part))}{', required' * (name in schema['required'])})"
-        )
-
-    arguments = [described(name, part) for name, part in schema["properties"].items()]
-    return f"It takes {', '.join(arguments) or 'no arguments'}."
 
 
 def _result(reply: Json) -> types.CallToolResult:

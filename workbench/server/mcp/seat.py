@@ -6,8 +6,8 @@ from typing import Any
 
 from workbench.errors import Invalid, NotFound, Refused, suggest
 from workbench.operations import Principal
+from workbench.operations.tool import Tool
 from workbench.server.mcp.catalog import tools
-from workbench.server.mcp.tool import Tool
 
 Run = Callable[[str, str, dict[str, Any], str | None], Awaitable[Any]]
 """Takes a model, an operation, its arguments and an idempotency key."""

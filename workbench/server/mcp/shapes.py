@@ -1,12 +1,8 @@
-"""Results rewritten for a reader that pays by the word, and that acts through tools."""
-
-from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
+"""Results rewritten for a client that acts through these tools."""
 
 from workbench.core.values import decode, iso
-
-Json = dict[str, Any]
+from workbench.operations.schemas import Json
+from workbench.operations.shapes import filled
 
 _NEXT_STEP = {
     "stopped": "start_lane, or fire_once.",
@@ -24,40 +20,8 @@ _NEXT_STEP = {
 }
 
 
-def under(name: str) -> Callable[[Any], Json]:
-    return lambda result: {name: result}
-
-
-def _stated(row: Json) -> Json:
-    return {name: value for name, value in row.items() if value not in (None, "")}
-
-
-def rows_under(name: str) -> Callable[[list[Json]], Json]:
-    return lambda rows: {name: [_stated(row) for row in rows]}
-
-
-def newest_first(name: str) -> Callable[[list[Json]], Json]:
-    return lambda rows: rows_under(name)(rows[::-1])
-
-
-def overview(result: Json) -> Json:
-    """Each lane with its own arcs."""
-    arcs: defaultdict[str, defaultdict[str, list[Json]]] = defaultdict(lambda: defaultdict(list))
-    for arc in result["arcs"]:
-        style = None if arc["style"] in ("consume", "emit") else arc["style"]
-        shown = {"place": arc["place"], "when": arc["label"], "style": style}
-        side = "reads" if arc["direction"] == "in" else "writes"
-        arcs[arc["lane"]][side].append(_stated(shown | {"capacity": arc["capacity"]}))
-    lanes = [
-        {name: value for name, value in lane.items() if value} | arcs[lane["id"]]
-        for lane in result["lanes"]
-    ]
-    rest = {name: value for name, value in result.items() if name != "arcs"}
-    return rest | {"places": [_stated(place) for place in result["places"]], "lanes": lanes}
-
-
 def diagnosis(result: Json) -> Json:
-    return _stated(result | {"next_step": _NEXT_STEP.get(result["reason"])})
+    return filled(result | {"next_step": _NEXT_STEP.get(result["reason"])})
 
 
 def deployed(result: Json) -> Json:
@@ -82,7 +46,7 @@ def settled(result: Json) -> Json:
         else {name: value for name, value in lane.items() if name not in ("reason", "why")}
         for lane in result["lanes"]
     ]
-    return result | {"lanes": [_stated(lane) for lane in lanes]}
+    return result | {"lanes": [filled(lane) for lane in lanes]}
 
 
 def events(result: Json) -> Json:
