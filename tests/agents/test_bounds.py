@@ -48,7 +48,7 @@ BEYOND = {
     "concurrency": lane("x", concurrency=1000),
     "command lane 'run'": lane("x", writes="commands"),
     "feeds the command": lane("x", reads="commands"),
-    "change 'commands'": agent("x", role="w", writes=["commands"]),
+    "it feeds the command lane": agent("x", role="w", writes=["commands"]),
 }
 
 
@@ -182,6 +182,17 @@ def test_a_command_lane_deployed_later_never_gets_an_agents_earlier_work(model, 
     assert "command lane 'run'" in errands.is_refused(
         "CREATE_TOKEN", placePath="later", tokenData={}
     )
+
+
+def test_a_fire_that_outlives_its_version_counts_as_the_agents_work(model, errands):
+    errands.hire("wxu")
+    errands.calls["sub"] = [("ASK_USER", {"question": "Later?"})]
+    errands.does("SET_INSCRIPTION", inscription=agent(role="u"))
+    model["sub-in"].put({})
+    assert errands.does("FIRE_ONCE", transitionId="sub")["status"] == "suspended"
+    errands.does("SET_INSCRIPTION", inscription=lane("sub"))
+    with pytest.raises(wb.Refused, match="let its fires end"):
+        model.lane("run", reads="sub-out", **SHELL)
 
 
 def test_human_decisions_are_closed_outright(model, errands):

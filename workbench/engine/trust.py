@@ -181,21 +181,22 @@ def _refuse_traces(
         plan = _last_plan(tx, agent)
         return place != outright and plan is not None and place in granted(line_of(tx, plan))
 
+    tx.flush()
     feeding = list(flow_of(tx).upstream(places))
     closing = {*places, *(place for passage in feeding for place in passage.inputs)}
-    # The only tool lanes that agents make are those for direct calls, which are judged as made.
-    for passage in (passage for passage in feeding if passage.kind != "tool"):
-        maker = maker_of(tx, passage.lane, passage.version)
-        for place in closing.intersection(passage.outputs):
+    # A fire in flight emits as its own version says, though the lane has changed or gone since.
+    in_flight = {tuple(row[1:3]) for row in tx.session.rows(statements.all_claims)}
+    for lane, version in sorted(in_flight.union(passage[:2] for passage in feeding)):
+        maker = maker_of(tx, lane, version)
+        for place in closing.intersection(listed_in(tx.plan(lane, version)) if maker else ()):
             if maker and not lists(maker, place):
                 raise Refused(
-                    f"{refusal}: the agent {maker!r} made the lane {passage.lane!r}, whose results "
-                    f"would reach {danger}. Remove that lane, or list {place!r} in the agent's "
-                    "'writes'.",
-                    lane=passage.lane,
+                    f"{refusal}: the agent {maker!r} made the lane {lane!r}, whose results would "
+                    f"reach {danger}. Remove that lane and let its fires end, or list {place!r} "
+                    "in the agent's 'writes'.",
+                    lane=lane,
                     place=place,
                 )
-    tx.flush()
     for place in sorted(closing):
         for agent, written in _agents_behind(tx, place):
             if not lists(agent, written):
