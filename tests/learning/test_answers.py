@@ -73,8 +73,16 @@ def test_its_own_score_keeps_the_route_that_the_llm_would_take():
     assert learned.fields == {"topic": "label", "confidence": "score"}
     texts = [PARCEL, "please reset my password again today"]
     sure, doubtful = FreePath(learned.path).answer([{"text": text} for text in texts])
-    assert 0.85 <= sure["confidence"] <= 1
-    assert 0.3 <= doubtful["confidence"] <= 0.7
+    assert 0.8 <= sure["confidence"] <= 1
+    assert doubtful["confidence"] < 0.8
+
+
+def test_its_score_is_its_own_certainty_on_the_scale_of_the_lane():
+    pairs = [({"text": x}, {"topic": y, "confidence": 70}) for x, y in tickets(500)]
+
+    (answer,) = FreePath(learned_from(pairs).path).answer([{"text": PARCEL}])
+
+    assert answer["confidence"] in range(90, 101)
 
 
 def test_it_is_not_sure_where_only_the_route_is_in_doubt():

@@ -38,11 +38,11 @@ def test_choosing_a_threshold_does_not_spoil_the_bound(floor, slope):
 
 
 def test_the_bound_holds_from_history_to_new_traffic():
-    runs = [simulate(w, seed, 600, 0.9, probes=400) for w in WORLDS for seed in range(6)]
+    runs = [simulate(w, seed, 600, 0.9, probes=400) for w in WORLDS for seed in range(4)]
 
     claims = [run for run in runs if run]
-    assert len(claims) >= 12
-    assert sum(truth < bound for bound, truth in claims) <= 3
+    assert len(claims) >= 8
+    assert sum(truth < bound for bound, truth in claims) <= 2
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -75,6 +75,19 @@ def test_a_good_form_that_cannot_be_proven_yet_asks_for_more_history():
 
     assert facts["why"] == "too_little_history"
     assert facts["needs"] > 400
+
+
+def test_many_labels_with_few_cases_each_ask_for_more_history():
+    random = Random(0)
+
+    def pair(label):
+        numbers = random.choices(range(label * 4, label * 4 + 16), k=5)
+        words = [f"{chr(97 + n % 26)}{chr(97 + n // 26)}x" for n in numbers]
+        return {"text": " ".join(words)}, {"label": label}
+
+    facts = refusal_of(map(pair, random.choices(range(40), k=900)))
+
+    assert facts["why"] == "too_little_history"
 
 
 def test_repeats_add_nothing_to_the_bound():

@@ -24,10 +24,10 @@ def choose(lesson: Lesson, held_out: int, claim: Claim, model: str | None) -> tu
     hope = _outlook(best, lesson, held_out, claim)
     while not _unbeatable(best, hope, lesson) and (fit := next(fits, None)):
         other = _outlook(fit, lesson, held_out, claim)
-        if _clearly_better(other, hope) or (
-            max(other.chance, hope.chance) < 0.05
-            and _right(fit, lesson).mean() > _right(best, lesson).mean()
-        ):
+        # Where neither is likely to pass, the more accurate one gives the better advice.
+        faint = max(other.coverage, hope.coverage) < _READABILITY
+        closer = _right(fit, lesson).mean() > _right(best, lesson).mean()
+        if _clearly_better(other, hope) or (faint and closer):
             best, hope = fit, other
     return best, hope
 

@@ -30,7 +30,9 @@ class Choices(Struct):
         """The places of the likeliest outcomes, and signs of how certain they are."""
         logs = np.hstack([log_softmax(evidence[:, start:end]) for start, end in self.heads])
         columns = np.array(self.columns)
-        joint = logs[:, columns].sum(axis=2)
+        belongs = np.zeros((len(columns), logs.shape[1]), logs.dtype)
+        np.put_along_axis(belongs, columns, 1, axis=1)
+        joint = logs @ belongs.T
         best = joint.argmax(axis=1)
         chance = np.clip(np.exp(joint.max(axis=1), dtype=float), 1e-6, 1 - 1e-6)
         weakest = np.take_along_axis(evidence, columns[best], axis=1).min(axis=1)

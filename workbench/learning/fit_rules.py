@@ -44,7 +44,7 @@ def fit_rules(lesson: Lesson) -> Fit | None:
     if not questions:
         return None
     # Ranks, because the tree works in float32, which cannot tell large numbers apart.
-    ranks = np.column_stack([np.unique(q.answers, return_inverse=True)[1] for q in questions])
+    ranks = np.column_stack([np.unique_inverse(q.answers)[1].astype(np.float32) for q in questions])
     used: list[Path] = []
 
     def fit(cases: Array) -> Rules:

@@ -11,7 +11,7 @@ from workbench.learning.answers import decisions_in, left_out_by
 from workbench.learning.bound import RISK, Claim, certify, tally, thresholds
 from workbench.learning.choosing import choose
 from workbench.learning.describing import describe
-from workbench.learning.embedding import model_for
+from workbench.learning.embedding import encoder, model_for
 from workbench.learning.familiar import familiar_with
 from workbench.learning.fitting import Lesson
 from workbench.learning.inputs import Field, key_of, survey, telling
@@ -57,10 +57,10 @@ def learn(
         raise refusals.too_little(trials[0], len(history), more, claim)
 
     left_out = left_out_by(fields, history)
+    if (model := model_for(embeddings)) and embeddings:
+        encoder(model)  # What was asked for by name must be there, whichever form wins.
     corrections = [example for example in examples if example.corrected]
-    learner = _Learner(
-        history, corrections, inputs, route_of, claim, left_out, model_for(embeddings)
-    )
+    learner = _Learner(history, corrections, inputs, route_of, claim, left_out, model)
     found, refused = [], []
     for trial in trials:
         try:

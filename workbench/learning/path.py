@@ -1,5 +1,6 @@
 """A free path: its stored form, and answering with it."""
 
+import json
 import zlib
 from collections.abc import Sequence
 from copy import deepcopy
@@ -33,7 +34,7 @@ class Stored(Struct):
     corrections: dict[str, Data | None] = {}
 
     def pack(self) -> Data:
-        body = msgspec.json.decode(msgspec.json.encode(self, order="deterministic"))
+        body = json.loads(json.dumps(msgspec.to_builtins(self, order="deterministic")))
         return {**body, "checksum": _checksum(body)}
 
 

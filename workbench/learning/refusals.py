@@ -12,6 +12,9 @@ from workbench.learning.results import NothingLearned
 from workbench.learning.trials import Trial, held_out_of
 
 _GROWTH = (1.25, 1.5, 2, 3, 4, 6, 10, 20)
+_SKILLED = 0.25
+_CASES_FOR_AN_ANSWER = 40
+"""A rule of thumb: with fewer, a classifier that has begun to learn is still improving."""
 
 
 def too_little(trial: Trial, fires: int, more: int, claim: Claim) -> NothingLearned:
@@ -60,8 +63,12 @@ def unproven(
             held_out = held_out_of(int(have * growth), claim)
             if outlook(certainties, right, held_out, claim).chance >= 0.8:
                 return too_little(trial, fires, math.ceil(have * (growth - 1)), claim)
-    if erratic := _erratic_fields(fit, truth, decisions):
-        return unlearnable(erratic, decisions, "the input does not tell what the LLM will say")
+    skills = _skills(fit, truth, decisions)
+    if max(skills.values(), default=0) > _SKILLED:
+        if erratic := [name for name, skill in skills.items() if skill < _SKILLED / 2]:
+            return unlearnable(erratic, decisions, "the input does not tell what the LLM will say")
+        if (enough := _CASES_FOR_AN_ANSWER * len(decisions.parts)) > have:
+            return too_little(trial, fires, max(enough - have, have // 2), claim)
     found = f"At best, its surest answers agreed {best:.1%} of the time. " if best else ""
     routes = " A route may depend on a field that was left out." * bool(decisions.layout.left_out)
     return NothingLearned(
@@ -80,12 +87,13 @@ def _best_agreement(certainties: Array, right: Array) -> float:
     return float((1 - mistakes[large] / cases[large]).max(initial=0))
 
 
-def _erratic_fields(fit: Fit, truth: Array, decisions: Decisions) -> list[str]:
-    """The fields that spoil an answer whose other fields can be told."""
+def _skills(fit: Fit, truth: Array, decisions: Decisions) -> dict[str, float]:
+    """For each field, the share that it avoids of the mistakes of giving the commonest value."""
     guessed = fit.guesses >= 0
-    if guessed.sum() < 20:
-        return []
-    right = (decisions.parts[fit.guesses] == decisions.parts[truth])[guessed].mean(axis=0)
-    if not len(right) or right.max() < 0.75:
-        return []
-    return [name for name, r in zip(decisions.heads, right, strict=True) if r < right.max() - 0.15]
+    if guessed.sum() < 50:
+        return {}
+    mine, theirs = decisions.parts[fit.guesses[guessed]].T, decisions.parts[truth[guessed]].T
+    return {
+        name: 1 - ((guess != real).sum() + 5) / (len(real) - np.bincount(real).max() + 5)
+        for name, guess, real in zip(decisions.heads, mine, theirs, strict=True)
+    }
