@@ -34,8 +34,8 @@ class Dialer(httpcore2.AsyncNetworkBackend):
             if not addresses:
                 raise Fault(
                     "host_not_allowed",
-                    f"The host {host!r} comes from token data or a redirect, and its address is "
-                    "not public. If you trust it, add it to the lane's allowHosts: "
+                    f"The host {host!r} comes from token data, an agent or a redirect, and its "
+                    "address is not public. If you trust it, add it to the lane's allowHosts: "
                     f"allow_hosts=[{host!r}].",
                     host=host,
                 )
