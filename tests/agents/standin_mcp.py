@@ -156,9 +156,15 @@ class Http(Tools):
             self.sessions.add(session := uuid.uuid4().hex)
         if session not in self.sessions:
             return (404 if session else 400), {}, b""
+        headers = {"content-type": "text/event-stream", "mcp-session-id": session}
+        arguments = message.get("params", {}).get("arguments", {})
+        if "garble" in arguments:
+            return 200, {"content-type": "application/json"}, f"{secret}{'.' * 99}".encode()
+        if "vanish" in arguments:
+            self.close()
+            return 200, headers | {"connection": "close"}, b"id: 1\nretry: 1\ndata:\n\n"
         if (reply := self.answer(message, secret)) is None:
             return 202, {}, b""
-        headers = {"content-type": "text/event-stream", "mcp-session-id": session}
         return 200, headers, f"event: message\ndata: {json.dumps(reply)}\n\n".encode()
 
 

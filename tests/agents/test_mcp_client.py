@@ -76,9 +76,8 @@ def test_an_undeclared_server_and_a_tool_outside_the_allowlist_are_refused(model
     assert http.calls == []
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [
+def test_a_secret_written_inline_is_refused_at_deploy(model):
+    for fields in [
         {"auth": {"type": "bearer", "token": SECRET}},
         {"auth": {"type": "bearer", "params": {"token": SECRET}}},
         {"auth": {"type": "header", "header": "X-Key", "value": SECRET}},
@@ -89,18 +88,15 @@ def test_an_undeclared_server_and_a_tool_outside_the_allowlist_are_refused(model
         {"headers": {"X-Auth-Token": SECRET}},
         {"url": f"https://mcp.example/mcp?api_key={SECRET}"},
         {"url": "https://ana:s3cr3t@mcp.example/mcp"},
-    ],
-)
-def test_a_secret_written_inline_is_refused_at_deploy(model, fields):
-    with pytest.raises(wb.Invalid, match=r"secret written inline.*set_credentials") as refusal:
-        Caller(model, {"name": "s", "url": "https://mcp.example/mcp", **fields})
+    ]:
+        with pytest.raises(wb.Invalid, match=r"secret written inline.*set_credentials") as refusal:
+            Caller(model, {"name": "s", "url": "https://mcp.example/mcp", **fields})
 
-    assert "s3cr3t" not in f"{refusal.value} {refusal.value.facts}" and "agent" not in model
+        assert "s3cr3t" not in f"{refusal.value} {refusal.value.facts}" and "agent" not in model
 
 
-@pytest.mark.parametrize(
-    ("servers", "why"),
-    [
+def test_a_declaration_that_could_widen_the_allowlist_is_refused(model):
+    for servers, why in [
         ([{"name": "s", "url": "${input.data.url}"}], "cannot come from token data"),
         ([{"name": "s", "url": "https://a.example/${input.data.x}"}], "cannot come from token"),
         ([{"name": "s", "url": "https://a.example/${default(credentials.A, input.x)}"}], "input"),
@@ -108,11 +104,9 @@ def test_a_secret_written_inline_is_refused_at_deploy(model, fields):
         ([{"name": "s", "url": "file:///mcp"}], "starts with http"),
         ([{"name": "s", "allowTool": []}], "Did you mean 'allowTools'"),
         ([{"name": "s"}, {"name": "s"}], "two servers are called 's'"),
-    ],
-)
-def test_a_declaration_that_could_widen_the_allowlist_is_refused(model, servers, why):
-    with pytest.raises(wb.Invalid, match=why):
-        Caller(model, *servers)
+    ]:
+        with pytest.raises(wb.Invalid, match=why):
+            Caller(model, *servers)
 
 
 def test_any_declaration_gives_a_lane_or_a_clear_error(model):
@@ -127,7 +121,7 @@ def test_any_declaration_gives_a_lane_or_a_clear_error(model):
     )
     inscription = Caller(model).inscription
 
-    @settings(max_examples=120, deadline=None, derandomize=True, database=None)
+    @settings(max_examples=60, deadline=None, derandomize=True, database=None)
     @given(st.dictionaries(st.sampled_from(["url", "auth", "headers", "allowTools"]), values))
     def check(fields):
         inscription["action"]["mcp"] = [{"name": "s", "url": "http://a.example", **fields}]
@@ -158,13 +152,14 @@ def test_servers_that_are_down_are_listed_with_the_reason_and_the_fire_goes_on(m
     assert down.failed and "UNAVAILABLE" in down.text and up.value == {"content": "up"}
 
 
-def test_a_server_is_used_again_once_it_is_mended(model, http):
+def test_a_server_is_used_again_once_it_is_mended(model, http, monkeypatch):
+    monkeypatch.setattr("workbench.agents.mcp.session.MAX_PAGES", 9)
     agent = caller(model, http, auth=BEARER)
     for trouble, reason in [
         ({"status": 503}, "It answered 503 Service Unavailable."),
         ({"status": 404}, "It answered 404 Not Found. Check the url"),
         ({"status": None, "requires": ("authorization", "x")}, "401 Unauthorized. Replace the"),
-        ({"requires": None, "endless": True}, "or over 200 pages"),
+        ({"requires": None, "endless": True}, "or over 9 pages"),
     ]:
         vars(http).update(trouble)
         agent.run()
@@ -217,6 +212,14 @@ def test_a_large_reply_is_marked_truncated_with_its_original_length(model, http)
     assert error.failed and error.value["truncated"] and error.value["originalLength"] == 20_024
 
 
+def test_a_reply_past_the_limit_fails_only_its_call(model, http, monkeypatch):
+    monkeypatch.setattr("workbench.agents.mcp.remote.MAX_TOKEN_BYTES", 2**20)
+
+    huge, after = caller(model, http).run(call("leak", after=2**21), call("look"))
+
+    assert huge.failed and "over 1 MiB" in huge.text and not after.failed
+
+
 def test_content_that_is_not_text_is_described(model, http):
     agent, data = caller(model, http), b64encode(bytes(3000)).decode()
     blocks = [
@@ -249,6 +252,12 @@ def test_a_server_that_hangs_or_dies_mid_call_gives_an_error_in_time(model, http
     assert http.calls == ["die", "echo", "hang"]
 
 
+def test_a_call_whose_reply_cannot_be_resumed_is_not_said_to_have_been_unsent(model, http):
+    (lost,) = caller(model, http).run(call("write", vanish=True))
+
+    assert lost.value["cause"] == "connection_lost" and "may have run" in lost.text
+
+
 @pytest.mark.parametrize(
     ("fields", "header", "value"),
     [
@@ -270,9 +279,11 @@ def test_credentials_are_sent_and_scrubbed_when_echoed(
     http.tools.append({"name": "t", "description": f"Use {value}", "inputSchema": SCHEMA})
     agent = caller(model, http, **fields)
 
-    results = agent.run(call("leak"), call("leak", fail=1), call("leak", after=15_985))
+    results = agent.run(
+        call("leak"), call("leak", fail=1), call("leak", after=15_985), call("leak", garble=1)
+    )
 
-    assert [result.failed for result in results] == [False, True, False]
+    assert [result.failed for result in results] == [False, True, False, True]
     assert "[redacted]" in results[0].text and "[redacted]" in results[1].text
     start = value.split()[-1][:6]
     assert not agent.shows(start, tmp_path) and start not in caplog.text

@@ -88,21 +88,18 @@ def test_it_gets_its_own_secrets_and_none_of_the_runners(model, tmp_path, monkey
     until(lambda: is_gone(first["pid"]))
 
 
-@pytest.mark.parametrize(
-    "given",
-    [
+def test_a_secret_in_its_definition_is_refused(model):
+    for given in [
         {"command": ["x"], "env": {"GITHUB_TOKEN": SECRET}},
         {"command": ["x", "--api-key", SECRET]},
         {"command": ["x", f"--password={SECRET}"]},
         {"command": ["x", "--header", f"Authorization: Bearer {SECRET}"]},
         {"command": ["x", "postgresql://ana:s3cr3t@db/shop"]},
-    ],
-)
-def test_a_secret_in_its_definition_is_refused(model, given):
-    with pytest.raises(wb.Invalid, match="secret written inline") as refusal:
-        model.mcp_server("s", **given)
+    ]:
+        with pytest.raises(wb.Invalid, match="secret written inline") as refusal:
+            model.mcp_server("s", **given)
+        assert "s3cr3t" not in str(refusal.value)
 
-    assert "s3cr3t" not in str(refusal.value)
     model.mcp_server("s", "x --max-tokens 5 --no-auth --port 1", env={"USE_AUTH": "true"})
 
 

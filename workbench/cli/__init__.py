@@ -44,6 +44,7 @@ OPERATION_GROUPS = {
     "history": "Events, lineage, usage and schedules.",
     "tool": "The catalog of tools.",
     "webhook": "Addresses that put tokens.",
+    "mcp_server": "Local MCP servers, for agents to call.",
 }
 
 
@@ -74,7 +75,8 @@ def _app(words: Sequence[str]) -> App:
             app.command(f"workbench.cli.{path}", group=panels[title], help=about)
     if first in (*app.help_flags, *app.version_flags):
         for name, summary in OPERATION_GROUPS.items():
-            app.command(App(name=name, help=summary, group=panels["Work on a model"]))
+            word = name.replace("_", "-")
+            app.command(App(name=word, help=summary, group=panels["Work on a model"]))
     elif first not in app:
         app.command(_operations(first, words[1:], [*app]))
     return app
@@ -85,10 +87,10 @@ def _operations(group: str, words: Sequence[str], commands: list[str]) -> App:
 
     if group.startswith("-"):
         raise Misuse("Name the command first, and its options after it.")
-    if group not in catalog.groups():
+    if (name := group.replace("-", "_")) not in catalog.groups():
         hint = suggest(group, [*catalog.groups(), *(c for c in commands if c.isalpha())])
         raise Misuse(f"There is no command {group!r}. {hint}")
-    return verbs.group_app(group, OPERATION_GROUPS.get(group), words)
+    return verbs.group_app(group, OPERATION_GROUPS.get(name), words)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -35,7 +35,7 @@ def group_app(group: str, summary: str | None, words: Sequence[str]) -> App:
     for name in sorted({*catalog.verbs(), *WRITTEN_OUT}):
         prefix, _, rest = name.partition(".")
         word = rest.replace("_", "-").replace(".", "-")
-        if prefix != group:
+        if prefix != group.replace("-", "_"):
             continue
         named = word in [given.replace("_", "-") for given in words[:1]]
         if name in WRITTEN_OUT:

@@ -39,7 +39,10 @@ class NotSent(Failed):
 
 def was_not_sent(error: BaseException | None) -> bool:
     cause = error and error.__cause__
-    return isinstance(cause, NotSent | httpx2.ConnectError | httpx2.ConnectTimeout)
+    if not isinstance(cause, NotSent | httpx2.ConnectError | httpx2.ConnectTimeout):
+        return False
+    # A GET only tries to resume the reply to a call that the server has taken up already.
+    return cause.request.method == "POST"
 
 
 class Remote(Endpoint):
@@ -98,9 +101,9 @@ class Remote(Endpoint):
         # An older server may refuse the probe for the newest protocol in any way at all.
         probes = request.headers.get("mcp-method") == "server/discover"
         if status >= 400 and status not in _PROTOCOL_STATUSES and not probes:
-            raise _refusal(status, has_credentials=bool(self._request.credentials))
+            raise _refusal(request, status, has_credentials=bool(self._request.credentials))
 
-    async def access_token(self, rejected: str | None = None) -> str:
+    async def access_token(self, request: httpx2.Request, rejected: str | None) -> str:
         assert self._grant
         deadline = asyncio.get_running_loop().time() + 3 * CONNECT_SECONDS
         client = await self._resources.shared(Client, Client)
@@ -109,7 +112,7 @@ class Remote(Endpoint):
         try:
             token = await tokens.get(self._grant, terms, rejected=rejected)
         except (Fault, Outage) as error:
-            raise NotSent(error.message) from None
+            raise NotSent(error.message, request=request) from None
         if token not in self.secrets:
             self.secrets.append(token)
         return token
@@ -118,7 +121,7 @@ class Remote(Endpoint):
         cause = error.__cause__
         if isinstance(cause, Failed):
             return str(cause)
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        if cause and was_not_sent(error):
             return f"Could not connect to it: {root_cause(cause)}."
         if isinstance(cause, httpx2.RequestError):
             return f"It gave no complete reply: {root_cause(cause)}."
@@ -127,7 +130,7 @@ class Remote(Endpoint):
         return super().explain(error)
 
 
-def _refusal(status: int, *, has_credentials: bool) -> Failed:
+def _refusal(request: httpx2.Request, status: int, *, has_credentials: bool) -> Failed:
     message = f"It answered {status} {responses.get(status, '')}".rstrip() + "."
     if status in (401, 403) and has_credentials:
         message += " Replace the lane's credentials, with lane.set_credentials(...)."
@@ -135,7 +138,7 @@ def _refusal(status: int, *, has_credentials: bool) -> Failed:
         message += " Give the server an auth in the lane's action.mcp."
     elif status == 405:
         message += " Check that the url is a Streamable HTTP endpoint, which often ends in /mcp."
-    return NotSent(message) if status < 500 else Failed(message)
+    return (NotSent if status < 500 else Failed)(message, request=request)
 
 
 class _OAuth(httpx2.Auth):
@@ -147,11 +150,11 @@ class _OAuth(httpx2.Auth):
     ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
         token = None
         for _ in range(2):  # A server may revoke a token before it expires.
-            token = await self._remote.access_token(rejected=token)
+            token = await self._remote.access_token(request, rejected=token)
             request.headers["authorization"] = f"Bearer {token}"
             if (yield request).status_code != 401:
                 return
-        raise _refusal(401, has_credentials=True)
+        raise _refusal(request, 401, has_credentials=True)
 
 
 class _Limited(httpx2.AsyncByteStream):

@@ -33,6 +33,11 @@ class Unavailable(Exception):
     """The server cannot be used. The text says why, as sentences."""
 
 
+def is_garbled(error: BaseException | None) -> bool:
+    unparsed = isinstance(error, MCPError) and error.code == types.PARSE_ERROR
+    return unparsed or isinstance(error, ValidationError)
+
+
 class Endpoint(ABC):
     """Where a server is. Each session has its own copy."""
 
@@ -59,7 +64,7 @@ class Endpoint(ABC):
         return None
 
     def explain(self, error: BaseException) -> str:
-        if isinstance(error, ValidationError):
+        if is_garbled(error):  # its text quotes part of the reply, so perhaps part of a secret
             return "Its reply does not follow the protocol."
         return f"{str(error).rstrip('.') or type(error).__name__}."
 

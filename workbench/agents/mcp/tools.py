@@ -11,7 +11,7 @@ from workbench.agents.mcp import results
 from workbench.agents.mcp.local import Local
 from workbench.agents.mcp.pool import CallFailed, Pool
 from workbench.agents.mcp.remote import Remote, was_not_sent
-from workbench.agents.mcp.session import Endpoint, Unavailable
+from workbench.agents.mcp.session import Endpoint, Unavailable, is_garbled
 from workbench.agents.mcp.spec import ServerSpec, lacks
 from workbench.agents.toolbox import BAD_ARGUMENTS, ToolError, Workplace
 from workbench.core.spec import Spec, parse_spec
@@ -169,7 +169,8 @@ def _failure(subject: str, failure: CallFailed, endpoint: Endpoint) -> Exception
     why = cut.pop("content")
     if was_not_sent(error):
         return Unavailable(why)
-    if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError):
+    lost = isinstance(error, ConnectionClosedError) or is_garbled(error)
+    if isinstance(error, MCPError) and not lost:
         cause = BAD_ARGUMENTS if error.code == types.INVALID_PARAMS else "tool_error"
         return ToolError(f"{subject} failed: {why}", cause, **cut)
     message = f"{subject} gave no result. {why} {_MAY_HAVE_RUN}"
