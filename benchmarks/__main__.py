@@ -12,6 +12,7 @@ from benchmarks import (
     commands,
     gateway,
     mcp_queries,
+    past,
     shapes,
     size,
     tools,

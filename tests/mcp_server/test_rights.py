@@ -132,6 +132,7 @@ def test_every_operation_is_a_tool_but_those_for_the_owner_and_for_executors(age
 
     assert OPERATIONS.keys() - offered - for_executors == {
         "history.backup",
+        "history.fork",
         "place.load",
         "tool.register_global",
         "tool.remove_global",

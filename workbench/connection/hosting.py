@@ -37,7 +37,7 @@ Json = dict[str, Any]
 class FunctionHost:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._worker = connection, uuid4().hex
-        self._functions: dict[Any, NotebookFunction] = {}
+        self.functions: dict[Any, NotebookFunction] = {}
         self._actions: dict[Any, PythonAction] = {}
         self._changed = threading.Condition()
         self._serial = 0
@@ -50,10 +50,10 @@ class FunctionHost:
     def hold(self, inscription: Inscription, function: NotebookFunction) -> None:
         key = function_key(inscription.id, function.source)
         self._actions[key] = PythonAction(inscription)
-        self._functions[key] = function
+        self.functions[key] = function
 
     def _offers(self) -> list[Json]:
-        held = list(self._functions.items())
+        held = list(self.functions.items())
         return [{"lane": k[1], "source": k[2]} for k, f in held if f.undefined_name() is None]
 
     def look_again(self) -> None:
@@ -113,7 +113,7 @@ class FunctionHost:
         self._end(attempt, outcome)
 
     def _run(self, key: Any, binding: Binding) -> Result | Fault | Outage:
-        action, function = self._actions[key], self._functions[key]
+        action, function = self._actions[key], self.functions[key]
         try:
             if function.is_async:
                 here = SimpleNamespace(
@@ -130,12 +130,12 @@ class FunctionHost:
         self, arguments: Mapping[str, Any], progress: Callable[[int], None] | None
     ) -> Json | None:
         """As lane.preview gives it; or None if this kernel does not hold the lane's function."""
-        if all(key[1] != arguments.get("lane") for key in self._functions):
+        if all(key[1] != arguments.get("lane") for key in self.functions):
             return None
         asked = self._connection.call("work.preview", arguments)
         document = asked["inscription"]
         key = function_key(document["id"], document.get("action", {}).get("source"))
-        if key not in self._functions:
+        if key not in self.functions:
             return None
         plan = Plan(document, 0, {"python": PythonAction})
         trials = [Trial(one) for one in msgspec.convert(asked["bindings"], list[Binding])]

@@ -139,6 +139,11 @@ class HttpConnection:
         self._host.hold(Inscription.model_validate(inscription), function)
         self._host.look_again()
 
+    @property
+    def functions(self) -> Mapping[Any, "NotebookFunction"]:
+        """Those that this kernel runs for the model."""
+        return self._host.functions if self._host else {}
+
     def _require_open(self) -> None:
         if self.closed:
             raise Refused(f"The model {self.name!r} is closed. Open it again.")

@@ -60,11 +60,11 @@ def write_records(
         raise _unwritable(path, error) from error
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str | Iterable[str]) -> None:
     """As UTF-8. The file appears whole or not at all."""
     try:
         with _replacing(path) as file:
-            file.write(text.encode())
+            file.writelines(map(str.encode, [text] if isinstance(text, str) else text))
     except OSError as error:
         raise _unwritable(path, error) from error
 

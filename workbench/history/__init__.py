@@ -1,5 +1,31 @@
 """What has happened: reading, checking, copying and pruning it. Importing registers the verbs."""
 
-from workbench.history import backup, lineage, prune, tables, trail, verify
+from workbench.history import (
+    backup,
+    comparing,
+    fires,
+    flow,
+    fork,
+    lineage,
+    ocel,
+    past,
+    prune,
+    tables,
+    trail,
+    verify,
+)
 
-__all__ = ["backup", "lineage", "prune", "tables", "trail", "verify"]
+__all__ = [
+    "backup",
+    "comparing",
+    "fires",
+    "flow",
+    "fork",
+    "lineage",
+    "ocel",
+    "past",
+    "prune",
+    "tables",
+    "trail",
+    "verify",
+]

@@ -11,10 +11,12 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 from sqlalchemy import Column, bindparam, delete, exists, select, update
 
-from workbench.core.events import BASELINE, FIRES, Event, Mismatch
+from workbench.core.events import BASELINE, FIRE_PARKED, FIRES, Event, Mismatch
 from workbench.core.values import decode, encode
+from workbench.engine.claims import progress_of, transcript_to
 from workbench.engine.transaction import Transaction
 from workbench.errors import StorageError
+from workbench.history.recollection import Recollection
 from workbench.history.verify import latest_baseline, replay
 from workbench.operations import operation
 from workbench.runner import Call
@@ -30,6 +32,7 @@ BLOBS_PER_STEP = 32
 _first_since = (
     select(events.c.id).where(events.c.at >= bindparam("at")).order_by(events.c.id).limit(1)
 )
+_parking = select(events.c.id).where(events.c.id == bindparam("id"), events.c.type == FIRE_PARKED)
 _later_inputs = (
     select(events.c.id, events.c.inputs)
     .where(events.c.id > bindparam("after"))
@@ -58,6 +61,8 @@ class _Survey(NamedTuple):
     events: set[int]
     versions: set[int]
     """Those from before the cut that must stay."""
+    keys_before: float
+    """An agent that is still at work needs the idempotency keys of its writes."""
 
 
 @operation("history.prune", "admin", "own")
@@ -83,7 +88,7 @@ def prune(call: Call, before: Annotated[float, Field(allow_inf_nan=False)]) -> d
         "events": sweeper.sweep(events.c.id, 0, events.c.id < cut, survey.events),
         "versions": sweeper.sweep(versions.c.seq, 0, versions.c.event <= cut, survey.versions),
         "blobs": sweeper.sweep_blobs(),
-        "requests": sweeper.sweep(requests.c.key, "", requests.c.at < before, set()),
+        "requests": sweeper.sweep(requests.c.key, "", requests.c.at < survey.keys_before, set()),
     }
     if any(removed.values()):
         call.runner.store.reclaim_space()
@@ -97,9 +102,16 @@ def _survey(tx: Transaction, before: float) -> _Survey:
     newer = session.row(_first_since, at=before)
     cut = max(newer[0] - 1 if newer else tx.last_event, baseline)
     kept = _fires_on_waiting_tokens(session, cut)
-    while cut in kept:
+    for row in session.rows(statements.all_claims):
+        if (progress := progress_of(row)).transcript:
+            kept.update(step.id for step in transcript_to(session, progress.saved["last"]))
+            before = min(before, row[4])
+    # A moment after the cut needs the event that parked a token, even if it has been freed since.
+    while cut in kept or session.row(_parking, id=cut):
         cut -= 1
-    state, _ = replay(session, cut)
+    state = Recollection(tx)
+    replay(session, cut, state)
+    kept |= state.parking_events()
     needed = set(state.live)
     for row in session.rows(statements.read_events, ids=list(kept)):
         fire = Event._make(row)
@@ -109,7 +121,7 @@ def _survey(tx: Transaction, before: float) -> _Survey:
     for inputs in chain(in_flight, _inputs_after(session, cut)):
         for seqs in decode(inputs).values() if inputs else ():
             needed.update(seqs if isinstance(seqs, list) else [seqs])
-    return _Survey(cut, state.snapshot() if cut > baseline else None, kept, needed)
+    return _Survey(cut, state.snapshot() if cut > baseline else None, kept, needed, before)
 
 
 def _fires_on_waiting_tokens(session: Session, cut: int) -> set[int]:

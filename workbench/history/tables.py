@@ -1,15 +1,18 @@
 """Events, fires, usage and schedules."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from pydantic import PositiveInt
 from sqlalchemy import BigInteger, ColumnElement, Select, Text, bindparam, cast, func, or_, select
 
+from workbench.core import events as event_types
+from workbench.core.events import FIRES, Event
 from workbench.core.outcome import Usage
 from workbench.engine import claims
 from workbench.engine.state import LaneState
-from workbench.errors import NotFound, suggest
+from workbench.errors import Invalid, NotFound, suggest
 from workbench.operations import operation
 from workbench.runner import Call
 from workbench.store import statements
@@ -17,6 +20,10 @@ from workbench.store.among import Among
 from workbench.store.schema import events, versions
 from workbench.store.session import Row
 
+MAX_PAGE = 50_000
+PAGE_BYTES = 32 * 1024 * 1024
+EVENTS_PER_READ = 10_000
+TYPES = {kind for name, kind in vars(event_types).items() if name.isupper() and type(kind) is str}
 EVENT_COLUMNS = [
     events.c.id,
     cast(func.round(events.c.at * 1e6), BigInteger).label("at"),
@@ -31,9 +38,13 @@ USAGE_COLUMNS = [
 
 _wrote_there = select(versions.c.event).where(versions.c.place == bindparam("place"))
 _lane_version = cast(events.c.version, Text).concat(" ").concat(events.c.lane)
+_paid = events.c.detail.like('%"usage":%') & (events.c.lane != "")
 FILTERS: dict[str, ColumnElement[bool]] = {
     "after": events.c.id > bindparam("after"),
     "lane": events.c.lane == bindparam("lane"),
+    "version": events.c.version == bindparam("version"),
+    "paid": _paid,
+    "worked": or_(*(events.c.type == kind for kind in FIRES), _paid),
     "place": or_(events.c.place == bindparam("place"), events.c.id.in_(_wrote_there)),
     "since": events.c.at >= bindparam("since"),
     "until": events.c.at < bindparam("until"),
@@ -47,6 +58,11 @@ FILTERS: dict[str, ColumnElement[bool]] = {
 def _events_where(*filters: str) -> "Select[*Row]":
     conditions = (FILTERS[name] for name in filters)
     return select(*EVENT_COLUMNS).where(*conditions).order_by(events.c.id).limit(bindparam("limit"))
+
+
+@cache
+def _whole_events_where(*filters: str) -> "Select[*Row]":
+    return _events_where(*filters).with_only_columns(*statements.EVENT_COLUMNS)
 
 
 def visibility(call: Call) -> dict[str, list[str]]:
@@ -76,6 +92,31 @@ def require_known(call: Call, lane: str | None, place: str | None) -> None:
             call.tx.place(place)
 
 
+def filters(call: Call, **wanted: Any) -> dict[str, Any]:
+    """Those of FILTERS that are given, checked, and those that the caller's view adds."""
+    require_known(call, wanted.get("lane"), wanted.get("place"))
+    for kind in wanted.get("types") or ():
+        if kind not in TYPES:
+            raise Invalid(f"There is no type of event {kind[:80]!r}. {suggest(kind[:80], TYPES)}")
+    return {name: value for name, value in wanted.items() if value is not None} | visibility(call)
+
+
+def page_of_events(call: Call, after: int, limit: int, **wanted: Any) -> tuple[list[Event], bool]:
+    """The next events that pass the filters, and whether more may follow."""
+    given = filters(call, after=after, **wanted)
+    rows = call.tx.session.rows(_whole_events_where(*given), limit=limit, **given)
+    return list(map(Event._make, rows)), len(rows) == limit and rows[-1][0] < call.tx.last_event
+
+
+def each_event(call: Call, **wanted: Any) -> Iterator[list[Event]]:
+    """All the events that pass the filters, some at a time."""
+    page, more = page_of_events(call, 0, EVENTS_PER_READ, **wanted)
+    yield page
+    while more:
+        page, more = page_of_events(call, page[-1].id, EVENTS_PER_READ, **wanted)
+        yield page
+
+
 @operation("history.events", "read")
 def read_events(
     call: Call,
@@ -92,11 +133,9 @@ def read_events(
     `since` and `until` are seconds since 1970, `at` is microseconds, and `detail` is JSON text.
     `latest` is the newest event's id.
     """
-    wanted = {"lane": lane, "place": place, "since": since, "until": until, "types": types}
-    given: dict[str, Any] = {"after": after}
-    given |= {name: value for name, value in wanted.items() if value is not None}
-    require_known(call, lane, place)
-    given |= visibility(call)
+    given = filters(
+        call, after=after, lane=lane, place=place, since=since, until=until, types=types
+    )
     columns = call.tx.session.columns(_events_where(*given), limit=limit, **given)
     ids = columns["id"]
     more = len(ids) == limit and ids[-1] < call.tx.last_event

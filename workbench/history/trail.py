@@ -8,11 +8,10 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 from sqlalchemy import ColumnElement, Select, bindparam, exists, or_, select
 
-from workbench.core import events as event_types
 from workbench.core.events import Event
 from workbench.core.values import iso
-from workbench.errors import Invalid, NotFound, suggest
-from workbench.history.tables import FILTERS, require_known, visibility
+from workbench.errors import NotFound
+from workbench.history.tables import FILTERS, filters
 from workbench.operations import Serial, operation
 from workbench.runner import Call
 from workbench.store import statements
@@ -21,7 +20,6 @@ from workbench.store.schema import events, versions
 from workbench.store.session import Row, Session
 
 TOKENS_SHOWN = 10
-TYPES = {kind for name, kind in vars(event_types).items() if name.isupper() and type(kind) is str}
 _BOOKKEEPING = ("kept", "parked", "freed", "still_parked", "state")
 
 
@@ -51,8 +49,8 @@ _NARROWING: dict[str, ColumnElement[bool]] = FILTERS | {
 
 
 @cache
-def _newest_where(*filters: str) -> "Select[*Row]":
-    conditions = (_NARROWING[name] for name in filters if name != "ids")
+def _newest_where(*names: str) -> "Select[*Row]":
+    conditions = (_NARROWING[name] for name in names if name != "ids")
     newest = select(*statements.EVENT_COLUMNS).where(*conditions).order_by(events.c.id.desc())
     return newest.limit(bindparam("limit"))
 
@@ -71,15 +69,9 @@ def trail(
 
     Each event names the tokens that it read and wrote. While `next` is set, pass it as `cursor`.
     """
-    require_known(call, lane, place)
-    for kind in types or ():
-        if kind not in TYPES:
-            raise Invalid(f"There is no type of event {kind[:80]!r}. {suggest(kind[:80], TYPES)}")
     session = call.tx.session
     correlation = None if correlation_id is None else str(correlation_id)
-    wanted = {"lane": lane, "types": types or None, "place": place}
-    given: dict[str, Any] = {name: value for name, value in wanted.items() if value is not None}
-    given |= visibility(call)
+    given = filters(call, lane=lane, types=types or None, place=place)
     if correlation is not None:
         given |= _line_of(call, correlation)
 

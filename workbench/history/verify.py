@@ -47,21 +47,21 @@ def _read_log(session: Session, up_to: int) -> Iterator[Event]:
             yield event
 
 
-def replay(session: Session, up_to: int) -> tuple[Replay, int]:
-    """The model after event `up_to`, and how many events that took. Raises Mismatch."""
-    state, count = Replay(), 0
+def replay(session: Session, up_to: int, state: Replay) -> int:
+    """Bring a new state to event `up_to`. Gives how many events that took. Raises Mismatch."""
+    count = 0
     for event in _read_log(session, up_to):
         state.apply(event)
         count += 1
-    return state, count
+    return count
 
 
 @operation("history.verify", "admin", "read")
 def verify(call: Call) -> dict[str, int]:
     """Replay every event, and raise if the result is not the model as it stands."""
-    tx = call.tx
+    tx, state = call.tx, Replay()
     try:
-        state, count = replay(tx.session, tx.last_event)
+        count = replay(tx.session, tx.last_event, state)
         problems = [*call.runner.store.check_integrity(), *_differences(tx, state)]
     except (Mismatch, KeyError) as mismatch:
         problems = [str(mismatch)]

@@ -54,8 +54,11 @@ def pause(call: Call, reason: str | None = None) -> None:
 @operation("model.resume", "admin")
 def resume(call: Call) -> None:
     """Let exactly the lanes that were running run again."""
-    if call.tx.setting(PAUSED):
+    if paused := call.tx.setting(PAUSED):
         call.tx.change_setting(PAUSED, None, call.actor)
+        # A fork or a move has stopped these, since a pause does not hold them.
+        for name in filter(call.tx.lanes.peek, paused.get("stopped", ())):
+            lanes.set_running(call.tx, call.tx.lanes[name], True, call.actor)
         _audit(call.tx, call.actor, "resume", None)
 
 

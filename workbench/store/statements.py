@@ -10,7 +10,6 @@ from sqlalchemy import (
     bindparam,
     delete,
     func,
-    literal_column,
     select,
     tuple_,
     update,
@@ -74,9 +73,6 @@ events_after = (
 )
 read_events = select(*EVENT_COLUMNS).where(Among(events.c.id, "ids")).order_by(events.c.id)
 read_versions = select(versions).where(Among(versions.c.seq, "seqs"))
-later_versions = select(versions.c.seq).where(
-    _is(versions, "token"), versions.c.version > literal_column("1")
-)
 fires_of_lane = (
     select(*EVENT_COLUMNS)
     .where(_is(events, "lane"), events.c.type.like("fire.%"), events.c.type != "fire.suspended")
