@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from workbench import analysis, crystal, history, nets
+from workbench import agents, analysis, crystal, history, nets
 from workbench.core.inscription import Inscription
 from workbench.core.plan import Effect
 from workbench.engine.pump import PAUSED
@@ -23,27 +23,29 @@ from workbench.store.base import COPY, Store
 from workbench.store.sqlite import SqliteStore
 from workbench.vault import default_vault
 
-__all__ = ["Opened", "analysis", "crystal", "history", "nets", "store_at"]
+__all__ = ["Opened", "agents", "analysis", "crystal", "history", "nets", "store_at"]
 
 EXIT_SECONDS = 2.0
+_OTHER_SECRET_OWNERS = (nets.webhooks.OWNER, agents.mcp.OWNER)
 
 
 def _kind(module: str, name: str) -> Callable[[Inscription], Effect]:
     """A model that has no lane of this kind never imports it."""
 
     def build(inscription: Inscription) -> Effect:
-        effect: Effect = getattr(import_module(f"workbench.kinds.{module}"), name)(inscription)
+        effect: Effect = getattr(import_module(f"workbench.{module}"), name)(inscription)
         return effect
 
     return build
 
 
 KINDS = {
-    "command": _kind("command", "CommandAction"),
-    "http": _kind("http", "HttpAction"),
-    "llm": _kind("llm", "LlmAction"),
-    "python": _kind("python", "PythonAction"),
-    "tool": _kind("tool", "ToolAction"),
+    "agent": _kind("agents.action", "AgentAction"),
+    "command": _kind("kinds.command", "CommandAction"),
+    "http": _kind("kinds.http", "HttpAction"),
+    "llm": _kind("kinds.llm", "LlmAction"),
+    "python": _kind("kinds.python", "PythonAction"),
+    "tool": _kind("kinds.tool", "ToolAction"),
 }
 
 
@@ -69,8 +71,15 @@ class Opened:
     _uses: dict[str, list["Opened"]] = {}  # noqa: RUF012
     _inherited: frozenset[str] = frozenset()
 
-    def __init__(self, target: str | os.PathLike[str] | None, name: str | None, run: bool) -> None:
-        self._run, self._scratch, self.closed = run, None, False
+    def __init__(
+        self,
+        target: str | os.PathLike[str] | None,
+        name: str | None,
+        run: bool,
+        scratch: Path | None = None,
+    ) -> None:
+        """`scratch` is a folder that holds the model, and goes when it closes."""
+        self._run, self._scratch, self.closed = run, scratch, False
         if target is None and name is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="workbench-"))
             target = self._scratch / "scratch.db"
@@ -117,7 +126,7 @@ class Opened:
         if self._scratch:
             resources = self.runner.resources
             with suppress(StorageError):  # a vault that is down must not keep the folder
-                for lane in (*self.runner.writer.catalog.lanes, nets.webhooks.OWNER):
+                for lane in (*self.runner.writer.catalog.lanes, *_OTHER_SECRET_OWNERS):
                     if resources.secrets(lane):
                         resources.vault.forget(resources.vault_name, lane)
             shutil.rmtree(self._scratch, ignore_errors=True)
@@ -158,7 +167,7 @@ def _adopt_copy(runner: Runner, tx: Transaction) -> None:
     identity, resources = runner.store.file_identity(), runner.resources
     if tx.file == identity:
         return
-    for name in (*(lane.id for lane in tx.lanes.current()), nets.webhooks.OWNER):
+    for name in (*(lane.id for lane in tx.lanes.current()), *_OTHER_SECRET_OWNERS):
         if secrets := resources.vault.get(f"{tx.uid} {tx.file.removeprefix(COPY)}", name):
             resources.vault.set(resources.vault_name, name, secrets)
     tx.session.run(statements.write_file, file=identity)

@@ -1,7 +1,7 @@
 """What a lane kind with effects gives the runner, and what it gets back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -88,6 +88,11 @@ class Action(ABC):
     """Seconds, where the inscription has no `timeoutMs`. The runner enforces it."""
     repeatable: bool = True
     """Whether it may run again when nobody knows how an attempt ended."""
+    retries_timeout: bool = True
+    previewable: bool = True
+    warnings: Sequence[str] = ()
+    """For whoever deploys it: what is allowed, but will not do what it seems to."""
+    """False for an action that may safely run again, but changes something."""
 
     def __init__(self, inscription: Inscription) -> None:
         self.inscription = inscription
@@ -138,6 +143,10 @@ class ExecutorAction(Action):
         self, setup: Setup, scope: dict[str, Any], credentials: Mapping[str, str]
     ) -> list[Command]:
         """What the executor is to run. Raises Invalid, Fault or Outage."""
+
+    def usage(self, endings: list[Ending]) -> Usage | None:
+        """What the commands say that they spent on LLMs."""
+        return None
 
     @abstractmethod
     def result(self, setup: Setup, scope: dict[str, Any], endings: list[Ending]) -> Result:
