@@ -74,8 +74,6 @@ def test_sure_cases_pass_the_unsure_while_the_llm_is_out_of_reach(m, trouble):
     assert (new.tail(1200)["path"] == "free").sum() > 1100
     assert lane.diagnose().reason == ("budget" if trouble == "budget" else "no_provider")
     assert lane.dry_run().binds
-    writer = m.connection.runner.writer
-    wait_until(lambda: writer.quiet)
 
     teacher.before_answering = None
     m.use_llm(teacher.llm)

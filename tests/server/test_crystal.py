@@ -1,9 +1,13 @@
 """Crystallizing through a remote connection."""
 
+import json
+
 import pytest
 
 import workbench as wb
-from tests.crystal.desk import QUICK, feed, tickets, topic_of
+from tests.crystal.desk import QUICK, Teacher, feed, tickets, topic_of, triage
+from tests.llm.servers import LlmServer
+from tests.mcp_server.agent import over_http
 
 
 def test_the_server_runs_the_free_path_with_and_without_the_kernel(server, remote):
@@ -28,3 +32,21 @@ def test_the_server_runs_the_free_path_with_and_without_the_kernel(server, remot
         new = feed(remote, texts(10, seed=2, hard=1) + texts(100, seed=3))
     assert (new["path"] == "free").sum() > 90 and (new["status"] == "waiting").sum() >= 10
     assert proposal.rollback().status == "rolled back"
+
+
+def test_an_llm_lane_is_crystallized_under_a_server_but_not_by_an_mcp_client(server, remote):
+    teacher = Teacher()
+    with LlmServer("ollama", lambda call: json.dumps(teacher.answer(call.prompt))) as llm:
+        remote.use_llm("ollama:stand-in", base_url=llm.url)
+        lane = triage(remote).start()
+        feed(remote, tickets(130))
+        query = f"catalog=full&model={remote.name}"
+        with over_http(server.url, server.credential("admin", [remote.name]), query) as agent:
+            proposed = agent("crystallize", lane="triage", **QUICK)
+            assert not {"proposal_approve", "proposal_reject"} & agent.tools().keys()
+        assert lane.crystallize(**QUICK).approve().id == proposed["id"]
+
+        asked = len(llm.prompts)
+        new = feed(remote, tickets(60, seed=1, hard=0.2))
+        assert (new["path"] == "free").sum() > 30
+        assert len(llm.prompts) - asked == (new["path"] != "free").sum()

@@ -144,7 +144,7 @@ def _mistakes(title: str, rows: list[Data], count: int) -> list[Section]:
 
 
 def _answer(row: Data, side: str) -> str:
-    route = f" → {row[f'{side}_route']}" * (row["recorded_route"] != row["free_route"])
+    route: str = f" → {row[f'{side}_route']}" * (row["recorded_route"] != row["free_route"])
     return _spelt(row[side]) + route
 
 

@@ -103,7 +103,7 @@ def _column(rows: list[Data], name: str) -> Counter[bytes]:
 def path_of(fire: Event) -> str | None:
     """What answered: "free", "audit" or the lane's kind. None where there was never a choice."""
     details = fire.details()
-    return details.get("path", "llm" if "usage" in details else None)  # type: ignore[no-any-return]
+    return details.get("path", "llm" if "usage" in details else None)
 
 
 def leading_inputs(tx: Transaction, fire: Event) -> list[int]:
