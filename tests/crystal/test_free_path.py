@@ -82,8 +82,8 @@ def test_sure_cases_pass_the_unsure_while_the_llm_is_out_of_reach(m, trouble):
     assert m["inbox"].count() == 0 and m["sorted"].count() + m["review"].count() == 1600
 
 
-def test_a_slow_llm_keeps_its_concurrency_and_does_audits_first(m):
-    lane, teacher = taught(m, concurrency=3)
+def test_a_slow_llm_keeps_its_concurrency_and_does_audits_first(model):
+    lane, teacher = taught(model, concurrency=3)
     lane.crystallize(audit=0.05, **QUICK).approve()
     gate, busy, most = threading.Event(), [], []
 
@@ -94,29 +94,29 @@ def test_a_slow_llm_keeps_its_concurrency_and_does_audits_first(m):
             await asyncio.sleep(0.005)
         busy.pop()
 
-    teacher.before_answering, done = slow, m["sorted"].count()
+    teacher.before_answering, done = slow, model["sorted"].count()
     teacher.asked.clear()
-    m["inbox"].put(tickets(120, seed=4, hard=1) + tickets(600, seed=5))
-    wait_until(lambda: m["sorted"].count() - done > 500 and lane.diagnose().reason == "claimed")
+    model["inbox"].put(tickets(120, seed=4, hard=1) + tickets(600, seed=5))
+    wait_until(lambda: model["sorted"].count() - done > 500 and lane.diagnose().reason == "claimed")
     gate.set()
-    m.settle(timeout=60)
+    model.settle(timeout=60)
 
-    assert max(most) == 3 and m["inbox"].count() == 0
+    assert max(most) == 3 and model["inbox"].count() == 0
     new = lane.results().tail(720)
     audited = set(new[new["path"] == "audit"]["text"])
     assert len(audited) > 10 and audited <= set(teacher.asked[: len(audited) + 8])
 
 
-def test_a_single_lane_keeps_its_order(m):
-    lane, _ = taught(m, mode="SINGLE")
+def test_a_single_lane_keeps_its_order(model):
+    lane, _ = taught(model, mode="SINGLE")
     lane.crystallize(audit=0.1, **QUICK).approve()
-    new = feed(m, tickets(300, seed=6, hard=0.2))
+    new = feed(model, tickets(300, seed=6, hard=0.2))
     assert set(new["path"]) == {"free", "audit", "llm"}
-    assert m.fires()["token"].is_monotonic_increasing
+    assert model.fires()["token"].is_monotonic_increasing
 
-    m.set_budget(tokens_per_day=0)
+    model.set_budget(tokens_per_day=0)
     with pytest.warns(wb.WorkbenchWarning, match="blocked"):
-        new = feed(m, tickets(5, seed=7) + tickets(20, seed=8, hard=1) + tickets(5, seed=9))
+        new = feed(model, tickets(5, seed=7) + tickets(20, seed=8, hard=1) + tickets(5, seed=9))
     done = list(new["status"] == "done")
     assert done == sorted(done, reverse=True) and done[0] and not done[-1]
 
@@ -143,16 +143,16 @@ def test_it_steps_back_when_the_answers_change_and_says_so_everywhere(m):
     assert set(new[new["path"] == "free"]["category"]) == {"payments", "security", "shipping"}
 
 
-def test_a_rollback_gives_the_waiting_tokens_to_the_llm(m):
-    lane, _ = taught(m)
+def test_a_rollback_gives_the_waiting_tokens_to_the_llm(model):
+    lane, _ = taught(model)
     proposal = lane.crystallize(**QUICK).approve()
-    m.set_budget(tokens_per_day=0)
+    model.set_budget(tokens_per_day=0)
     with pytest.warns(wb.WorkbenchWarning, match="blocked"):
-        feed(m, tickets(60, seed=13, hard=0.7))
+        feed(model, tickets(60, seed=13, hard=0.7))
 
     assert proposal.rollback().rollback().status == "rolled back" and lane.version == 3
-    m.set_budget(tokens_per_day=None)
-    assert set(feed(m, tickets(20, seed=14))["path"]) == {"llm"} and m["inbox"].count() == 0
+    model.set_budget(tokens_per_day=None)
+    assert set(feed(model, tickets(20, seed=14))["path"]) == {"llm"} and model["inbox"].count() == 0
 
 
 def test_capacity_and_pause_hold_for_the_free_path(model):
