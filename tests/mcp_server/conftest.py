@@ -3,7 +3,7 @@ import pytest
 from tests.mcp_server.agent import over_http
 from tests.server.harness import Server
 
-MODELS = ("journey", "walk", "tools", "patterns", "shared")
+MODELS = ("journey", "walk", "tools", "patterns", "shared", "minds")
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,9 @@ from workbench.agents.conversation import Conversation
 from workbench.agents.journal import Journal
 from workbench.agents.loop import Loop
 from workbench.agents.offer import Offer, open_offer
+from workbench.agents.persona_prompt import PersonaAnswer, with_context
 from workbench.agents.roles import FLAG_OF, flag_of
-from workbench.agents.spec import AgentSpec
+from workbench.agents.spec import MEMORY_TOOLS, AgentSpec
 from workbench.agents.toolbox import Workplace
 from workbench.core.inscription import Inscription
 from workbench.core.outcome import Fault, Outage, Result
@@ -44,6 +45,9 @@ class AgentAction(Action):
             self._everyday, self._thinking = _choices(spec)
         except Invalid as error:
             raise Invalid(f"{subject}: {error}", **error.facts) from None
+        if spec.persona:
+            shaped = spec.json_schema or spec.answer_schema
+            self._expectation = PersonaAnswer(self._expectation if shaped else None)
         self.previewable = spec.only_reads
         self.warnings = [
             *mcp.deploy_warnings(inscription.id, spec.mcp, has_flag=spec.role.has("m")),
@@ -51,7 +55,8 @@ class AgentAction(Action):
         ]
 
     def reaches(self, setup: Setup) -> tuple[str, ...]:
-        return (*self.spec.writes, *self.spec.require_writes_to)
+        spec = self.spec
+        return (*spec.writes, *spec.require_writes_to, *filter(None, [spec.memory]))
 
     def lacks(self, resources: Resources) -> Outage | None:
         lane = self.inscription.id
@@ -85,6 +90,8 @@ class AgentAction(Action):
     def opening(self, scope: dict[str, Any], offer: Offer) -> Request:
         """The request of the first turn. Later ones differ only in their messages."""
         spec, prompt = self.spec, self._prompt.render(scope)
+        if spec.persona:
+            prompt = with_context(prompt, scope)
         aliases = [alias for alias in self.inscription.presets if alias in scope]
         if aliases and (self._prompt.references | self._system.references).isdisjoint(aliases):
             # A prompt such as "Triage the ticket" would otherwise have nothing to work on.
@@ -164,7 +171,9 @@ def _tools_never_offered(lane: str, spec: AgentSpec) -> list[str]:
     warnings = []
     for name in spec.allowed_tools or ():
         flag = flag_of(name)
-        if flag is None and name not in CONTROL:
+        if name in MEMORY_TOOLS and not spec.memory:
+            why = "it has no 'memory'. Name a place there."
+        elif flag is None and name not in (*CONTROL, *MEMORY_TOOLS):
             why = f"there is no such tool. {suggest(name, FLAG_OF)}"
         elif flag and not spec.role.has(flag):
             why = f"its role lacks the {flag!r} flag. Add that to the role."

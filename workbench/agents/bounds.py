@@ -15,7 +15,7 @@ from workbench.core.events import Event
 from workbench.core.plan import Plan
 from workbench.core.tokens import AGENT_AUTHOR
 from workbench.engine import trust
-from workbench.engine.flow import Flow, flow_of, listed_in
+from workbench.engine.flow import Flow, flow_of, listed_in, memory_of
 from workbench.engine.state import Wiring
 from workbench.engine.transaction import Transaction
 from workbench.errors import Refused
@@ -23,6 +23,7 @@ from workbench.nets.drawing import NETS
 from workbench.nets.proposals import PROPOSALS
 from workbench.nets.tools import find
 from workbench.operations import LaneId, Operation, Principal, WritablePlace
+from workbench.operations.principal import ACCESS
 from workbench.runner import Call, Runner
 from workbench.store import statements
 from workbench.tools.catalog import PREFIX
@@ -65,7 +66,9 @@ def principal_of(tx: Transaction, agent: Plan, descent: tuple[str, str] = ("", "
 def _run_bounded(line: list[Plan], descent: tuple[str, str]) -> Callable[..., Any]:
     def run(step: Operation, call: Call, arguments: dict[str, Any]) -> Any:
         runner = call.runner
-        Bounds(call, line).require_flag(_FLAGS_FOR.get(step.name, ""), step.name)
+        own_memory = step.name.startswith("memory.") and arguments["place"] == memory_of(line[0])
+        if not own_memory:
+            Bounds(call, line).require_flag(_FLAGS_FOR.get(step.name, ""), step.name)
         if step.right == "read" or step.name == "batch":
             return step.function(call, **arguments)
         if step.mode == "write":
@@ -216,7 +219,11 @@ class Bounds:
             )
 
     def _is_wider(self, other: Plan) -> bool:
-        return any(powers.reaches_further(other, self._agent))
+        mine, access = {AGENT_AUTHOR + one.id for one in self._line}, self._tx.setting(ACCESS) or {}
+        lists = (names or () for place in access.values() for names in place.values())
+        return any(powers.reaches_further(other, self._agent)) or any(
+            AGENT_AUTHOR + other.id in names and not mine.issubset(names) for names in lists
+        )
 
     def _require_tool(self, tool: str, args: list[str] | None) -> None:
         found = find(self._tx, tool)

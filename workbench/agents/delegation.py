@@ -10,7 +10,8 @@ from workbench.core import events
 from workbench.core.events import Event
 from workbench.core.plan import Plan
 from workbench.core.presets import Step
-from workbench.core.tokens import AGENT_AUTHOR, Token
+from workbench.core.tokens import AGENT_AUTHOR, Token, visit
+from workbench.core.values import decode
 from workbench.engine import lanes, tokens
 from workbench.engine.transaction import Transaction
 from workbench.errors import NotFound, Refused, suggest
@@ -27,6 +28,11 @@ _last_fire_on = (
     .order_by(_log.id.desc())
     .limit(1)
 )
+
+
+def last_fire_on(tx: Transaction, task: Token) -> Event | None:
+    row = tx.session.row(_last_fire_on, after=task.event, of_token=task.id)
+    return Event(*row) if row else None
 
 
 def _agents(call: Call) -> dict[str, tuple[Plan, Step]]:
@@ -78,7 +84,13 @@ def delegate(
         task = {fields[0] if fields else "task": task}
     # Its own id is then its correlation id, which tells its answer from all others.
     data = {name: value for name, value in task.items() if name != CORRELATION}
-    descent = call.principal.descent[0], ""
+    if AGENT_AUTHOR + agent in decode(call.principal.descent[0] or "{}"):
+        raise Refused(
+            f"This task came from {agent!r}, so it cannot go back there. Do what you can, and say "
+            "in your answer what is missing.",
+            cause="circular",
+        )
+    descent = visit(call.actor, [call.principal.descent[0]])[0], ""
     [made] = tokens.put(call.tx, inbox.place, [data], call.actor, descent=descent)
     return {"task": made, "inbox": inbox.place}
 
@@ -98,8 +110,7 @@ def collect(call: Call, task: Serial) -> dict[str, Any]:
     if not takers:
         raise NotFound(f"No agent takes tasks from {token.place!r}, so task {task} has no result.")
     outboxes = [place for plan in takers for place in _outboxes(call, plan)]
-    row = tx.session.row(_last_fire_on, after=token.event, of_token=task)
-    fire = Event(*row) if row else None
+    fire = last_fire_on(tx, token)
     if fire and call.principal.sees_version(tx.plan(fire.lane, fire.version)):
         return _outcome(call, fire, outboxes)
     return {

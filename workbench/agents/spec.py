@@ -12,6 +12,7 @@ from workbench.kinds.llm import PromptSpec
 from workbench.llm.answer import MAX_REPAIRS
 
 DEFAULT_ANSWER_REPAIRS = 2
+MEMORY_TOOLS = frozenset({"MEMORY_WRITE", "MEMORY_RECALL", "MEMORY_FOLLOW", "MEMORY_FORGET"})
 
 
 class AgentSpec(PromptSpec):
@@ -21,6 +22,10 @@ class AgentSpec(PromptSpec):
     """Narrows the role. THINK, DONE and FAIL need not be listed."""
     writes: list[Id] = Field(default_factory=list)
     """Places that it may write to by tool, though they are closed to other agents."""
+    memory: Id | None = None
+    """The place that it remembers in. This, and no flag, brings the memory tools."""
+    persona: bool = False
+    """It is shown its presets "context" and "journal", and its result is {"answer": ...}."""
     mcp: Servers = Field(default_factory=list)
     require_writes_to: list[Id] = Field(default_factory=list)
     auto_emit: bool = True
@@ -55,6 +60,8 @@ class AgentSpec(PromptSpec):
     def tools(self) -> frozenset[str]:
         """The most that it may be offered, beside THINK, DONE and FAIL."""
         tools = frozenset() if self.one_shot else self.role.tools(self.capability_profile)
+        if self.memory and not self.one_shot:
+            tools |= MEMORY_TOOLS
         return tools if self.allowed_tools is None else tools.intersection(self.allowed_tools)
 
     @property

@@ -25,15 +25,14 @@ def _plain(id: Any) -> Any:
     return index(id) if hasattr(id, "__index__") else id
 
 
-def _frame(rows: list[dict[str, Any]], *columns: str) -> "DataFrame":
+def _frame(rows: list[dict[str, Any]], **types: str) -> "DataFrame":
     import pandas as pd
 
-    about = [{name: row[name] for name in ("id", *columns, "author", "at")} for row in rows]
-    for row in about:
-        row["at"] = pd.Timestamp(row["at"])
-    data = [row["data"] for row in rows]
-    frame = frames.beside(data, about, ("id", *columns, "author", "at"))
-    return frame if rows else frame.reindex(columns=["text", *frame.columns])
+    types = {"id": "int64", **types, "author": "str", "at": "datetime64[us, UTC]"}
+    if not rows:
+        return pd.DataFrame(columns=["text", *types]).astype({"text": "str", **types})
+    about = [{name: row[name] for name in types} | {"at": pd.Timestamp(row["at"])} for row in rows]
+    return frames.beside([row["data"] for row in rows], about, types)
 
 
 class Memory(Handle):
@@ -66,7 +65,7 @@ class Memory(Handle):
     ) -> "DataFrame":
         """The memories that best match some words, best first. With no words, the newest."""
         asked = {"query": query, "tags": _several(tags), "limit": limit}
-        return _frame(self._call("memory.recall", place=self._place, **asked), "score")
+        return _frame(self._call("memory.recall", place=self._place, **asked), score="float64")
 
     def follow(
         self, id: int, depth: int = 1, *, relation: str | None = None, limit: int = 1000
@@ -76,7 +75,8 @@ class Memory(Handle):
         found = self._call("memory.follow", place=self._place, **asked)
         if found["more"]:
             warn(f"Only the nearest {limit:,} linked memories are shown.")
-        return _frame(found["memories"], "from", "relation", "direction", "depth")
+        link = {"from": "int64", "relation": "str", "direction": "str", "depth": "int64"}
+        return _frame(found["memories"], **link)
 
     def forget(self, ids: int | Iterable[int]) -> int:
         """Delete memories. History keeps what they said, until it is pruned."""

@@ -26,7 +26,12 @@ def listed_in(plan: Plan) -> list[str]:
     """The places that an inscription says its lane writes to."""
     inscription = plan.inscription
     by_tool = inscription.action.get("writes", ()) if plan.kind == "agent" else ()
-    return [*(postset.place_id for postset in inscription.postsets.values()), *by_tool]
+    postsets = (postset.place_id for postset in inscription.postsets.values())
+    return [*postsets, *by_tool, *filter(None, [memory_of(plan)])]
+
+
+def memory_of(plan: Plan) -> str | None:
+    return plan.inscription.action.get("memory") if plan.kind == "agent" else None
 
 
 def _passage(tx: Transaction, lane: LaneState) -> Passage:

@@ -13,7 +13,7 @@ from sqlalchemy import bindparam, select
 from workbench.core.events import Event
 from workbench.core.plan import Plan
 from workbench.core.tokens import AGENT_AUTHOR, ANSWERS, DECISIONS, LANE_AUTHOR, QUESTIONS
-from workbench.engine.flow import Flow, Passage, flow_of, listed_in
+from workbench.engine.flow import Flow, Passage, flow_of, listed_in, memory_of
 from workbench.engine.transaction import Transaction
 from workbench.errors import Refused
 from workbench.store import statements
@@ -78,10 +78,19 @@ def _danger(tx: Transaction, passage: Passage) -> str | None:
     return None
 
 
+def _mind_of(agent: Plan) -> list[str | None]:
+    """Whoever changes these steers all its later fires."""
+    presets = agent.inscription.presets if agent.inscription.action.get("persona") else {}
+    return [memory_of(agent), *(p.place_id for p in presets.values() if not p.consumes)]
+
+
 def why_closed(
     tx: Transaction, flow: Flow, place: str, is_wider: Callable[[Plan], bool]
 ) -> str | None:
     """Why an agent must list the place in order to change it; None if any agent may."""
+    for agent in (one for one in flow.passages.values() if one.kind == "agent"):
+        if place in _mind_of(tx.plan(agent.lane, agent.version)):
+            return f"it is the charter, memory or journal of the agent {agent.lane!r}"
     for passage in flow.downstream([place]):
         if danger := _danger(tx, passage):
             return f"it feeds {danger}"

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
-from os.path import commonprefix
+from itertools import takewhile
 
 import regex
 
@@ -55,7 +55,7 @@ def may_inflect(word: str) -> bool:
 
 def differ_in_ending(one: str, other: str) -> bool:
     """As "policy" and "policies" do."""
-    shared, longer = len(commonprefix([one, other])), max(len(one), len(other))
+    shared, longer = sum(takewhile(bool, map(str.__eq__, one, other))), max(len(one), len(other))
     if shared == STEM:
         return len(one) + len(other) == 2 * STEM + 1
     return shared > STEM and shared >= 0.55 * longer

@@ -144,9 +144,10 @@ class TextIndex:
     def _merge(self, new: _Postings) -> None:
         """Each run is over twice the size of the next, so they are few, and a write is cheap."""
         while self._postings and len(self._postings[-1].keys) <= 2 * len(new.keys):
-            keys, counts = map(np.concatenate, zip(self._postings.pop(), new, strict=True))
+            old = self._postings.pop()
+            keys = np.concatenate([old.keys, new.keys])
             order = np.argsort(keys, kind="stable")
-            new = _Postings(keys[order], counts[order])
+            new = _Postings(keys[order], np.concatenate([old.counts, new.counts])[order])
         self._postings.append(new)
 
     def _frequencies(self, forms: Iterable[tuple[str, float]]) -> NDArray[np.float32]:
@@ -203,7 +204,8 @@ def searching(
     """A place's index, and a snapshot that agrees with it."""
     with _lock:
         known, name = _indexes.setdefault(runner, OrderedDict()), (place, describe)
-        index = known[name] = known.pop(name, None) or TextIndex(place, describe)
+        index = known[name] = known.get(name) or TextIndex(place, describe)
+        known.move_to_end(name)
         if len(known) > MAX_INDEXES:
             known.popitem(last=False)
     # In this order, no snapshot is older than the index.

@@ -112,7 +112,7 @@ def _wait(call: Call, token: Token, seconds: float) -> dict[str, Any]:
             stranded = held and not held[3] and hand.lack(call, tx, tx.plan(lane, held[2]))
         if held is None or stranded:
             why = stranded or hold
-            if runner.writer.call(partial(_withdraw, token, held[0] if held else 0, call.actor)):
+            if runner.writer.call(partial(withdraw, token, held[0] if held else 0, call.actor)):
                 raise Refused(
                     f"Tool {lane.removeprefix(PREFIX)!r} was not called. "
                     + (why.message if why else "It was changed or closed meanwhile. Call it again.")
@@ -137,7 +137,7 @@ def _end_of(tx: Transaction, token: Token, inputs: str) -> dict[str, Any] | None
     return None
 
 
-def _withdraw(token: Token, attempt: int, actor: str, tx: Transaction) -> bool:
+def withdraw(token: Token, attempt: int, actor: str, tx: Transaction) -> bool:
     """Nobody waits for a call that was refused, so it must not run later."""
     if attempt and not claims.withdraw_waiting(tx, attempt):
         return False

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from workbench.agents.native import catalog, net, others, web
+from workbench.agents.native import catalog, memory, net, others, web
 from workbench.agents.native.tool import Agent, understood
 from workbench.agents.toolbox import AGAIN, Workplace
 from workbench.engine.flow import listed_in
@@ -16,7 +16,9 @@ TOOLS = {tool.name: tool for tool in (*net.TOOLS, *web.TOOLS, *catalog.TOOLS, *o
 class NativeToolbox:
     def __init__(self, workplace: Workplace) -> None:
         self._agent, offered = Agent(workplace), workplace.spec.tools
-        self.specs = [tool.spec for name, tool in TOOLS.items() if name in offered]
+        place = workplace.spec.memory
+        self._tools = {**TOOLS, **memory.tools_for(place)} if place else TOOLS
+        self.specs = [tool.spec for name, tool in self._tools.items() if name in offered]
         lane = workplace.inscription
         facts = {
             "Your lane": [lane.id],
@@ -27,20 +29,24 @@ class NativeToolbox:
         self.notes = " ".join(
             f"{fact}: {', '.join(dict.fromkeys(names))}." for fact, names in facts.items() if names
         )
+        if "MEMORY_RECALL" in offered:
+            self.notes += f" {memory.NOTE}"
 
     def repeatable(self, call: ToolCall) -> bool:
-        return TOOLS[call.name].repeatable(call.arguments)
+        return self._tools[call.name].repeatable(call.arguments)
 
     def overlaps(self, call: ToolCall) -> bool:
-        return TOOLS[call.name].overlaps and self.repeatable(call)
+        return self._tools[call.name].overlaps and self.repeatable(call)
 
     def wrote(self, call: ToolCall, result: Any) -> list[str]:
+        if call.name == "MEMORY_WRITE":
+            return [self._agent.workplace.spec.memory or ""]
         if call.name == "CREATE_TOKEN" or (call.name == "UPDATE_TOKEN" and result["updated"]):
-            return [understood(TOOLS[call.name].spec, call.arguments)["placePath"]]
+            return [understood(self._tools[call.name].spec, call.arguments)["placePath"]]
         return [result["inbox"]] if call.name == "DELEGATE_TASK" else []
 
     async def call(self, call: ToolCall, key: str) -> Any:
-        tool = TOOLS[call.name]
+        tool = self._tools[call.name]
         return await tool.call(self._agent, understood(tool.spec, call.arguments), key)
 
     def resumed(self, call: ToolCall, woken_by: Any) -> Any:
