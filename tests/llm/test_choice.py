@@ -136,7 +136,7 @@ def test_an_ollama_key_sends_only_cloud_llms_to_the_cloud(monkeypatch):
         ("antropic:x", {}, "Did you mean 'anthropic'"),
         ("gpt-5.4", {}, "both the provider and the LLM"),
         ("openai:", {}, "both the provider and the LLM"),
-        ("claude-code:sonnet", {}, "not supported yet"),
+        ("claude-code:sonnet", {"base_url": "http://localhost:1"}, "takes no base_url"),
         ("openai:x", {"tier": "cheap"}, "not a tier"),
         ("openai:x", {"base_url": "localhost:8000"}, "http or https URL"),
         ("openai:x", {"base_url": "http://llm.invalid:port"}, "http or https URL"),

@@ -20,6 +20,7 @@ from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused
 from workbench.kinds.llm import LlmAction
 from workbench.llm.exchange import Request, estimate_usage
+from workbench.llm.headless.provider import HeadlessLLM
 from workbench.llm.served import ServedLLM
 from workbench.runner import Call
 from workbench.runner.attempt import action_of, answer_key, decode_answer
@@ -94,6 +95,8 @@ class Order:
         if not self.to_buy:
             return 0.0
         usages = [usage_of(past) for question in self.to_buy for past, _ in question.cases[:1]]
+        if isinstance(self.llm, HeadlessLLM):
+            return None
         if not isinstance(self.llm, ServedLLM):
             return sum(usage.cost_usd or 0 for usage in usages if usage.llm == self.llm.label)
         from workbench.llm.prices import Tariff

@@ -17,8 +17,8 @@ import msgspec
 from workbench.connection.protocol import Connection
 from workbench.core.command import Ending, Order
 from workbench.errors import Invalid, WorkbenchError
-from workbench.executor.run import Run
 from workbench.processes.environment import inherited
+from workbench.processes.run import Run
 from workbench.processes.tree import watch_over
 
 DEFAULT_SLOTS = 32

@@ -11,9 +11,16 @@ from workbench.core.outcome import Outage
 from workbench.errors import Invalid, suggest
 from workbench.llm.endpoint import PROVIDERS, TIERS, locate, read_key
 from workbench.llm.exchange import LLM, Setup
+from workbench.llm.headless import PROGRAMS
+from workbench.llm.headless.provider import HeadlessLLM
 from workbench.llm.served import ServedLLM
 
-_UNSUPPORTED = ("claude-code", "codex")
+HOST = "host"
+"""As an LLM's name, it reserves lanes for connected clients. One that hosts a fire has this key."""
+_KEYLESS = (*PROGRAMS, HOST)
+_AWAITS_HOST = (
+    "It waits for an MCP client to host it. Connect one, and ask it to call host_prepare."
+)
 _EXAMPLE = f"anthropic:{PROVIDERS['anthropic'].defaults[0]}"
 
 
@@ -36,13 +43,17 @@ def parse_llm(name: str, base_url: str | None = None) -> dict[str, Any]:
         )
     provider, colon, llm = (part.strip() for part in name.partition(":"))
     provider = provider.lower()
-    if provider in _UNSUPPORTED:
+    if provider in _KEYLESS and base_url is not None:
+        raise Invalid(f"{provider!r} is no server, so it takes no base_url. Leave that out.")
+    if provider == HOST:
+        if llm:
+            raise Invalid("Any client may host a lane, so none is named. Write only 'host'.")
+        return {"provider": HOST, "name": HOST}
+    if provider in PROGRAMS and not colon:
+        llm = "default"
+    if colon and provider not in (known := (*PROVIDERS, *PROGRAMS)):
         raise Invalid(
-            f"'{provider}:' LLMs are not supported yet. Choose from {', '.join(PROVIDERS)}."
-        )
-    if colon and provider not in PROVIDERS:
-        raise Invalid(
-            f"{provider!r} is not an LLM provider. {suggest(provider, PROVIDERS)} "
+            f"{provider!r} is not an LLM provider. {suggest(provider, known)} "
             "For a server that speaks OpenAI's API, use 'openai:NAME' with base_url."
         )
     if not _is_name(llm):
@@ -88,6 +99,9 @@ class Choice:
 
     def resolve(self, setup: Setup) -> LLM:
         """Raises Outage when nothing here can answer."""
+        host: LLM | None = setup.local.get(HOST)
+        if host is not None:
+            return host
         stored: dict[str, dict[str, str]] = setup.setting("llms") or {}
         for name in self._slots:
             mock: LLM | None = setup.local.get(("llm", name))
@@ -104,6 +118,10 @@ class Choice:
 
     def _served(self, chosen: dict[str, str], stored: dict[str, dict[str, str]]) -> LLM:
         provider = self._provider or chosen["provider"]
+        if provider == HOST:
+            raise Outage("no_host", _AWAITS_HOST)
+        if provider in PROGRAMS:
+            return HeadlessLLM.find(provider, self._name or chosen["name"])
         # The key in the environment belongs to the server that use_llm() named for this provider.
         candidates = (chosen, *(stored[name] for name in self._slots if name in stored))
         server = next(
@@ -119,7 +137,8 @@ class Choice:
         variables = ", ".join(known.key_variable for known in PROVIDERS.values())
         raise Outage(
             "no_provider",
-            f"No LLM is set up. Call use_llm({_EXAMPLE!r}), or set one of {variables}.",
+            f"No LLM is set up. Call use_llm({_EXAMPLE!r}), or set one of {variables}. "
+            "With no key, call use_llm('claude-code'), or let an MCP client host the lane.",
         )
 
     def _not_set_up(self) -> str:
@@ -136,8 +155,8 @@ def _split_name(llm: str | None) -> tuple[str | None, str | None]:
     if llm is None:
         return None, None
     prefix, colon, _ = llm.lower().partition(":")
-    misspelt = get_close_matches(prefix, ("anthropic", "openai"), cutoff=0.8)
-    if (colon and (misspelt or prefix in (*PROVIDERS, *_UNSUPPORTED))) or not _is_name(llm):
+    misspelt = get_close_matches(prefix, ("anthropic", "openai", "claude-code"), cutoff=0.8)
+    if prefix in _KEYLESS or (colon and (misspelt or prefix in PROVIDERS)) or not _is_name(llm):
         chosen = parse_llm(llm)
         return chosen["provider"], chosen["name"]
     return None, llm.strip()

@@ -20,7 +20,7 @@ _BAD_KEY = re.compile(r"invalid.api.key|incorrect api key|api key not valid", re
 _NO_SUCH_LLM = re.compile(
     r"model_not_found|invalid model|not a valid model|does not support chat", re.I
 )
-_TOO_LONG = re.compile(r"too (long|large)|context.(length|window|size)", re.I)
+TOO_LONG = re.compile(r"too (long|large)|context.(length|window|size)", re.I)
 # Sent with a 429, though no wait would let this request through.
 _OVER_ANY_RATE = re.compile(r"request too large", re.I)
 
@@ -64,7 +64,7 @@ class Rejection(Exception):
         if status == 403:
             # Either the key may not use this LLM, or a filter stopped this one prompt.
             return None
-        if status == 413 or _TOO_LONG.search(self.body):
+        if status == 413 or TOO_LONG.search(self.body):
             step = "Shorten the prompt, lower maxTokens or choose a larger LLM"
             if endpoint.provider == "ollama" and endpoint.self_hosted:
                 step = "Shorten the prompt, or start Ollama with a larger OLLAMA_CONTEXT_LENGTH"

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from workbench.llm.providers.base import Api
 
 # A real call, because an overloaded provider still lists its LLMs. OpenAI takes no fewer tokens.
-_PROBE = Request((Message("user", "Say OK."),), max_tokens=16)
+PROBE = Request((Message("user", "Say OK."),), max_tokens=16)
 _PROBE_TIMEOUT = 20.0
 
 
@@ -86,7 +86,7 @@ class _Line:
             # A probe that ended after this call failed speaks for it too.
             if self._probed_at < failed_at:
                 try:
-                    await self._buy(_PROBE, payer, _PROBE_TIMEOUT)
+                    await self._buy(PROBE, payer, _PROBE_TIMEOUT)
                     self._probe_rejection = None
                 except Rejection as rejection:
                     self._probe_rejection = rejection

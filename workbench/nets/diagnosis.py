@@ -56,8 +56,22 @@ class Examiner:
         self._tx, self._runner = tx, runner
 
     @cached_property
+    def _alive(self) -> dict[str, WorkerState]:
+        return self._runner.presence.others(self._tx)
+
+    @cached_property
     def _workers(self) -> list[WorkerState]:
-        return list(self._runner.presence.others(self._tx).values())
+        return list(self._alive.values())
+
+    @cached_property
+    def hosted(self) -> dict[str, list[tuple[str, str]]]:
+        """For each lane, the fires that wait for a host's reply: who holds each, and its ticket."""
+        hosted: dict[str, list[tuple[str, str]]] = {}
+        tickets = {name: state.ticket for name, state in self._alive.items() if state.ticket}
+        for row in self._tx.session.rows(statements.all_claims) if tickets else ():
+            if row[3] in tickets:
+                hosted.setdefault(row[1], []).append(tickets[row[3]])
+        return hosted
 
     @cached_property
     def others(self) -> list[WorkerState]:
@@ -151,6 +165,12 @@ class Examiner:
         between_ticks = lane.wiring.scheduled and lane.permit is None and not lane.retry_at
         if has_work and not between_ticks and self._free_path_has_work(lane, plan):
             return Finding("ready", "Its free path has tokens to look at.", moving=True)
+        if lane.working and (held := self.hosted.get(name)):
+            message = (
+                f"It waits for {' and '.join(sorted({host for host, _ in held}))} to complete "
+                f"{counted(len(held), 'hosted fire')}. If a ticket lapses, its tokens wait again."
+            )
+            return Finding("no_host", message, blocked=True)
         if has_work and (outage := self.outage(lane, plan)):
             if between_ticks or not self._someone_runs():
                 return outage._replace(moving=False, blocked=outage.blocked or not between_ticks)

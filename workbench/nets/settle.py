@@ -60,7 +60,9 @@ def _probe_outages(tx: Transaction) -> None:
 
 def _survey(call: Call, tx: Transaction, *, thorough: bool) -> dict[str, Any]:
     examiner, catalog = Examiner(tx, call.runner), tx.catalog
-    settled = thorough and not any(catalog.lanes[name].working for name in catalog.busy)
+    working = [catalog.lanes[name] for name in catalog.busy if catalog.lanes[name].working]
+    # A host may have gone for good, as a person may.
+    settled = thorough and all(it.working == len(examiner.hosted.get(it.id, ())) for it in working)
     readers = catalog.arcs.readers
     names = catalog.stirring.union(*(readers.get(place, ()) for place in catalog.stocked))
     lanes = (catalog.lanes[name] for name in sorted(names))
@@ -69,7 +71,7 @@ def _survey(call: Call, tx: Transaction, *, thorough: bool) -> dict[str, Any]:
     for lane in active:
         finding = _IDLE
         has_input = not catalog.stocked.isdisjoint(lane.wiring.reads.values())
-        if settled and (lane.waiting or has_input or not lane.wiring.needs):
+        if settled and (lane.in_flight or has_input or not lane.wiring.needs):
             finding = examiner.find(tx.lanes[lane.id])
             settled = not finding.moving
         if call.principal.sees_lane(lane):

@@ -22,7 +22,7 @@ FIRST_BATCH = 8
 
 class Performer:
     def __init__(self, services: Services, loop: Loop) -> None:
-        self._services, self._loop = services, loop
+        self.services, self._loop = services, loop
         self._report = services.writer.report
         self._pool = Pool()
         self._ahead: dict[Plan, int] = {}
@@ -52,13 +52,13 @@ class Performer:
 
     def _runs_on_a_thread(self, plan: Plan) -> bool:
         action = plan.effect
-        resources = self._services.resources
+        resources = self.services.resources
         return isinstance(action, PythonAction) and not action.held(resources).is_async
 
     def _caller(self, plan: Plan) -> Callable[[Any], Result | Fault | Outage]:
         action = plan.effect
         assert isinstance(action, PythonAction)
-        return partial(action.call, action.held(self._services.resources))
+        return partial(action.call, action.held(self.services.resources))
 
     def _call_in_turn(self, batch: list[Claim]) -> None:
         call, clock = self._caller(batch[0].plan), time.perf_counter
@@ -82,7 +82,7 @@ class Performer:
                 return
             attempt = None
             try:
-                attempt = Attempt(self._services, claim)
+                attempt = Attempt(self.services, claim)
                 outcome: Outcome = await attempt.run()
             except asyncio.CancelledError:
                 outcome = self._cut_short(claim)
@@ -111,7 +111,7 @@ class Performer:
         return not keeps_turn
 
     def _may_go_on(self, claim: Claim, elapsed: float) -> bool:
-        catalog = self._services.writer.catalog
+        catalog = self.services.writer.catalog
         lane = catalog.lanes[claim.plan.id]
         if self.stopping or not lane.running or lane.version != claim.plan.version:
             return False
@@ -123,12 +123,12 @@ class Performer:
     def _abandon(self, unstarted: list[Claim]) -> None:
         for claim in unstarted:
             self._ahead[claim.plan] = 1
-        self._services.writer.report_all([Report(claim, Abandoned()) for claim in unstarted])
+        self.services.writer.report_all([Report(claim, Abandoned()) for claim in unstarted])
 
     def _cut_short(self, claim: Claim) -> Outcome:
         if not self.stopping:
             return Fault("cancelled", "The action was cancelled from within.", passing=True)
-        if action_of(claim.plan).may_repeat(self._services.resources):
+        if action_of(claim.plan).may_repeat(self.services.resources):
             return Abandoned()
         return Crashed("its runner was closed")
 
@@ -141,7 +141,7 @@ class Performer:
 
     async def rehearse(self, claim: Claim) -> tuple[Attempt, Result | Fault | Outage]:
         """Run an action for a preview, with no claim behind it."""
-        attempt = Attempt(self._services, claim, preview=True)
+        attempt = Attempt(self.services, claim, preview=True)
         if not self._runs_on_a_thread(claim.plan):
             outcome = await attempt.run()
             if isinstance(outcome, Suspended):

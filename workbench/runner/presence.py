@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from workbench.core.values import encode
 from workbench.engine import claims
-from workbench.engine.claims import Crashed, Report
+from workbench.engine.claims import Abandoned, Crashed, Report
 from workbench.engine.transaction import Transaction
 from workbench.store import schema, statements
 from workbench.store.base import Store
@@ -46,6 +46,10 @@ class WorkerState(msgspec.Struct, omit_defaults=True):
     """A guest that takes new fires."""
     poll: int = 0
     """A guest's latest poll. No earlier one may claim for it."""
+    lease: float = 0
+    """Seconds, for a host: it sends no heartbeats, and nothing is under way while it is silent."""
+    ticket: tuple[str, str] | None = None
+    """A host's principal, and what it calls the fire that it holds."""
 
 
 _decode_worker = msgspec.json.Decoder(WorkerState).decode
@@ -120,7 +124,7 @@ class Presence:
                 if self._is_local(worker, state):
                     lives = is_held(self._lock_path(worker))
                 else:
-                    lives = tx.now - beat < lease(state)
+                    lives = tx.now - beat < (state.lease or lease(state))
                 if lives:
                     alive[worker] = state
         return alive
@@ -168,8 +172,11 @@ class Presence:
         tx.flush()
         alive = self._not_known_dead(tx)
         lost = self._lost(tx, alive)
-        claims.conclude(tx, [Report(claims.read_claim(tx, row), Crashed(why)) for row, why in lost])
-        for worker, _, _ in tx.session.rows(statements.all_workers):
+        workers = tx.session.rows(statements.all_workers)
+        hosts = {worker for worker, _, text in workers if _decode_worker(text).lease}
+        ended = [(row, Abandoned() if row[3] in hosts else Crashed(why)) for row, why in lost]
+        claims.conclude(tx, [Report(claims.read_claim(tx, row), how) for row, how in ended])
+        for worker, _, _ in workers:
             if worker != self.worker and worker not in alive:
                 forget(tx, worker)
                 self._lock_path(worker).unlink(missing_ok=True)

@@ -5,11 +5,12 @@ from typing import Any
 
 from workbench.core.command import DEFAULT_SECONDS, Command, Ending
 from workbench.core.inscription import Inscription
-from workbench.core.outcome import Outage, Result
+from workbench.core.outcome import Outage, Result, Usage
 from workbench.core.plan import Setup
 from workbench.core.spec import parse_spec
 from workbench.core.values import Data
 from workbench.errors import Invalid, suggest
+from workbench.kinds.command.coder import CODING_SECONDS, Coder
 from workbench.kinds.command.results import batch_result, result_of
 from workbench.kinds.command.spec import CommandSpec
 from workbench.kinds.command.tokens import parse_token
@@ -33,10 +34,12 @@ class CommandAction(ExecutorAction):
         self.executor, self.local_folder = executor_named(spec.executor_id), spec.local_dir
         self.repeatable = inscription.idempotent
         self._env = Environment(spec, inscription)
-        self._written = None if spec.takes_tokens else WrittenCommand(spec, inscription)
+        written = WrittenCommand if spec.coder is None else Coder
+        self._written = None if spec.takes_tokens else written(spec, inscription)
         self._alias = self._token_alias() if spec.takes_tokens else ""
         # A command token and a tool bring their own limits.
-        self.default_timeout = None if spec.takes_tokens or spec.tool_id else DEFAULT_SECONDS
+        usual = CODING_SECONDS if spec.coder else DEFAULT_SECONDS
+        self.default_timeout = None if spec.takes_tokens or spec.tool_id else usual
 
     def _token_alias(self) -> str:
         presets = self.inscription.presets
@@ -74,7 +77,12 @@ class CommandAction(ExecutorAction):
             return [self._written.render(setup, scope, env, limit)]
         return [parse_token(data).render(setup, env, limit) for data in self._tokens(scope)]
 
+    def usage(self, endings: list[Ending]) -> Usage | None:
+        return self._written.usage(endings[0]) if isinstance(self._written, Coder) else None
+
     def result(self, setup: Setup, scope: dict[str, Any], endings: list[Ending]) -> Result:
+        if isinstance(self._written, Coder):
+            return self._written.result(endings[0])
         if self._written:
             return result_of(self.inscription, endings[0], self._spec.output)
         tokens = self._tokens(scope)

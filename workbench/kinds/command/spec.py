@@ -8,11 +8,14 @@ from workbench.core.spec import Spec
 
 
 class CommandSpec(Spec):
-    """With no `argv`, `shell` or `toolId`, the lane runs the command tokens that it reads."""
+    """With no command of its own, the lane runs the command tokens that it reads."""
 
     argv: list[str | int | float] | None = None
     shell: Annotated[str, Field(pattern=r"\S")] | None = None
     tool_id: str | None = None
+    coder: str | None = None
+    prompt: str | None = None
+    allowed_tools: list[str] | None = None
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Any] = Field(
         default_factory=dict
     )
@@ -30,7 +33,21 @@ class CommandSpec(Spec):
 
     @property
     def takes_tokens(self) -> bool:
-        return self.argv is None and self.shell is None and self.tool_id is None
+        return all(part is None for part in (self.argv, self.shell, self.tool_id, self.coder))
+
+    @model_validator(mode="after")
+    def _whole_coder(self) -> "CommandSpec":
+        if self.coder is None:
+            if self.prompt is not None or self.allowed_tools is not None:
+                raise ValueError("'prompt' and 'allowedTools' need a 'coder'. Add one.")
+        elif others := self.model_fields_set & {"argv", "shell", "tool_id", "stdin", "output"}:
+            raise ValueError(f"a 'coder' brings its own command. Leave out {min(others)!r}.")
+        elif not (self.prompt and self.allowed_tools and self.working_dir):
+            raise ValueError(
+                "a 'coder' needs a 'prompt', a 'workingDir' and its 'allowedTools', such as "
+                "['Read', 'Edit', 'Bash']."
+            )
+        return self
 
     @model_validator(mode="after")
     def _one_command(self) -> "CommandSpec":
