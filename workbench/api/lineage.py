@@ -38,7 +38,7 @@ class Lineage(_Graph):
         return self.svg()
 
     def __repr__(self) -> str:
-        tokens = sum(kind == "token" for _, kind in self.nodes(data="type"))
+        tokens = sum(about.get("type") == "token" for about in self.nodes.values())
         counts = counted(tokens, "token version"), counted(len(self) - tokens, "event")
         return f"<Lineage of token {self.graph.get('token')}: {', '.join(counts)}>"
 
