@@ -16,6 +16,7 @@ from workbench.core.plan import Effect
 from workbench.engine.pump import PAUSED
 from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused, StorageError
+from workbench.history.moving import stop_exempt
 from workbench.home import home, model_path
 from workbench.runner import Runner
 from workbench.store import statements
@@ -172,6 +173,8 @@ def _adopt_copy(runner: Runner, tx: Transaction) -> None:
             resources.vault.set(resources.vault_name, name, secrets)
     tx.session.run(statements.write_file, file=identity)
     tx.wrote = True
-    if not tx.setting(PAUSED):
-        reason = "This model is a copy. Call resume() to run it."
-        tx.change_setting(PAUSED, {"by": "system", "reason": reason}, "system")
+    reason = "This model is a copy. Call resume() to run it."
+    paused = tx.setting(PAUSED) or {"by": "system", "reason": reason}
+    if exempt := stop_exempt(tx, "system"):
+        paused = paused | {"stopped": [*paused.get("stopped", ()), *exempt]}
+    tx.change_setting(PAUSED, paused, "system")

@@ -86,3 +86,14 @@ def test_only_the_local_owner_may_name_a_path(model, path):
     with pytest.raises(wb.Refused, match="may not name a file"):
         admin.backup(path)
     assert not path.parent.exists()
+
+
+def test_a_backup_holds_even_the_lanes_that_a_pause_would_not(model, tmp_path):
+    model.lane("alarm", reads="in", writes="out", pause_exempt=True).start()
+
+    with wb.open(model.backup(tmp_path / "copy.db")) as copy:
+        copy["in"].put({})
+        assert copy["out"].count() == 0
+        copy.resume()
+        copy.settle(30)
+        assert copy["out"].count() == 1

@@ -8,6 +8,14 @@ from workbench.errors import Refused
 MOVED_TO = "moved_to"
 
 
+def stop_exempt(tx: Transaction, actor: str) -> list[str]:
+    """Stop the running lanes that a pause does not hold. Gives them, for `resume` to start."""
+    exempt = [lane.id for lane in tx.lanes.current() if lane.running and lane.wiring.pause_exempt]
+    for name in exempt:
+        lanes.set_running(tx, tx.lanes[name], False, actor)
+    return exempt
+
+
 def seal(tx: Transaction, address: str, actor: str) -> None:
     """Pause it, and have it refuse changes. `resume` ends that."""
     paused = tx.setting(PAUSED)
@@ -18,9 +26,7 @@ def seal(tx: Transaction, address: str, actor: str) -> None:
             f"This model has moved to {paused[MOVED_TO]}. Move that one, or call resume() on "
             "this one if the other is no longer used."
         )
-    exempt = [lane.id for lane in tx.lanes.current() if lane.running and lane.wiring.pause_exempt]
-    for name in exempt:
-        lanes.set_running(tx, tx.lanes[name], False, actor)
+    exempt = stop_exempt(tx, actor)
     sealed = {"by": actor, "reason": f"This model has moved to {address}.", MOVED_TO: address}
     tx.change_setting(PAUSED, sealed | {"before": paused, "stopped": exempt}, actor)
 

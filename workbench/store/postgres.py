@@ -5,6 +5,7 @@ cursor can never pass one that has yet to commit.
 """
 
 import re
+import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
@@ -47,6 +48,10 @@ _DEFAULTS = {
 # The driver would take the rest of such a password for a host or a port, and quote it.
 _UNESCAPED_PASSWORD = re.compile(r"\w[\w+]*://[^:/]*:[^?]*[@/][^?]*@")
 _SCHEMA_NAME = re.compile(r"\w[\w .-]*")
+_OLDER = (
+    "SELECT 1 FROM pg_stat_activity WHERE datname = current_database()"
+    " AND greatest(age(backend_xmin), age(backend_xid)) > age(%s::xid)"
+)
 _head = statements.read_head.add_columns(func.date_part("epoch", func.clock_timestamp()))
 _lock_head = _head.with_for_update()
 
@@ -303,6 +308,11 @@ class PostgresStore(Store):
 
     def reclaim_space(self) -> None:
         with self.explained(), closing(self.open_connection()) as connection:
+            # Rows that an older snapshot could still see would be kept.
+            [(now,)] = connection.execute("SELECT pg_current_xact_id()::xid::text").fetchall()
+            deadline = time.monotonic() + FROZEN_SECONDS
+            while time.monotonic() < deadline and connection.execute(_OLDER, [now]).fetchone():
+                time.sleep(0.05)
             for table in (schema.events, schema.versions, schema.blobs):
                 connection.execute(f"VACUUM (FULL, ANALYZE) {table.name}".encode())
 
