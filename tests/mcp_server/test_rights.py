@@ -131,6 +131,7 @@ def test_every_operation_is_a_tool_but_those_for_the_owner_and_for_executors(age
     for_executors = {name for name, step in OPERATIONS.items() if step.right == "execute"}
 
     assert OPERATIONS.keys() - offered - for_executors == {
+        *("proposal.approve", "proposal.reject", "place.hold_decisions", "question.answer"),
         "history.backup",
         "history.fork",
         "place.load",
