@@ -273,6 +273,35 @@ def test_a_fire_by_hand_outlasts_an_outage_and_a_prune(model):
     assert (fire.attempts, fire.calls, model.usage().iloc[0].calls) == (1, 3, 3)
 
 
+def test_a_pause_halts_an_agent_before_its_next_step(model):
+    def pause(request):
+        model.pause()
+        return create("notes", n=1)
+
+    requests = script(model, think(), pause, DONE)
+    deploy(model).start()
+    until(
+        lambda: (
+            model.paused and model.connection.call("history.in_flight")[0]["status"] != "running"
+        )
+    )
+    assert data(model, "notes") == []
+    model.resume()
+    model.settle(30)
+    assert data(model, "notes") == [{"n": 1}] and len(requests) == model.fires().calls[0] == 3
+
+
+def test_a_cancelled_agent_writes_no_more_and_its_spending_is_counted(model):
+    def cancel(request):
+        assert model["worker"].cancel() == 1
+        return create("notes", n=1)
+
+    requests = run(model, think(), cancel)
+    until(lambda: model.usage().calls[0] == 2)
+    assert failure(model)["cause"] == "cancelled" and data(model, "notes") == []
+    assert len(requests) == 2
+
+
 def test_without_an_llm_tokens_wait(model):
     lane = deploy(model).start()
     assert lane.diagnose().reason == "no_provider" and not model.readiness().ready[0]

@@ -54,3 +54,16 @@ def test_a_prompt_beyond_the_context_is_refused_and_not_truncated(model, connect
     connect("ollama")
     run(model, "word " * 300_000)
     assert failure(model)["cause"] == "too_long"
+
+
+def test_a_real_llm_calls_a_tool_and_reads_its_result(model, connect, provider):
+    connect(provider)
+    model.add_place("notes").put([{"n": n} for n in range(3)])
+    model.add_place("in").put({"place": "notes"})
+    task = "Count the tokens in the place ${input.data.place}."
+    options = {"allowed_tools": ["COUNT_TOKENS"], "max_tokens": 200, "temperature": 0}
+    lane = model.lane("agent", reads="in", agent=task, writes="done", **options)
+    assert lane.fire().status == "succeeded"
+    call = lane.transcript().query("kind == 'tool'").iloc[0]
+    assert (call.tool, call.arguments, call.ok) == ("COUNT_TOKENS", {"placePath": "notes"}, True)
+    assert "3" in str(answers(model)[0])

@@ -16,9 +16,10 @@ from workbench.agents.offer import Offer
 from workbench.agents.steps import Began, Briefed, Called, Replied, Step
 from workbench.agents.toolbox import AGAIN, BAD_ARGUMENTS, ToolError, Workplace
 from workbench.agents.window import bounded
-from workbench.core.outcome import Fault, Result
+from workbench.core.outcome import Fault, Outage, Result
 from workbench.core.values import canonical, encode_any, shorten
 from workbench.engine.claims import Suspended
+from workbench.engine.pump import PAUSED
 from workbench.errors import Invalid, NotFound, Refused, StorageError, WorkbenchError
 from workbench.llm.exchange import LLM, Reply, Request, ToolCall
 
@@ -52,6 +53,7 @@ class Loop:
         prefix = sha256(canonical([opening.system, opening.tools])).hexdigest()[:16]
         conversation.follow(prefix)
         while conversation.ending is None:
+            self._yield_to_a_pause()
             if not conversation.pending:
                 await self._take_turn(opening, prefix)
             elif suspended := await self._make_calls():
@@ -59,6 +61,13 @@ class Loop:
         if isinstance(conversation.ending, Fault):
             raise conversation.ending
         return conversation.ending
+
+    def _yield_to_a_pause(self) -> None:
+        """Other fires in flight soon end by themselves, but an agent could write for an hour."""
+        fire = self._fire
+        exempt = self._workplace.inscription.pause_exempt or fire.claim.progress.by or fire.preview
+        if fire.resources.setting(PAUSED) and not exempt:
+            raise Outage("paused", "The model is paused. Call resume().")
 
     async def _record(self, *steps: Step) -> None:
         await self._journal.record(*steps)

@@ -64,7 +64,7 @@ class Lane:
         return self
 
     def cancel(self, token: int | None = None) -> int:
-        """End its running commands, or the one for a token's id. Gives how many there were.
+        """End its running commands or agents, or the one for a token's id. Gives how many.
 
         Each fire fails with the cause "cancelled". A started lane goes on with its next token.
         """

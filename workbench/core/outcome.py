@@ -61,7 +61,7 @@ class Fault(Exception):
         self.code, self.message, self.passing, self.facts = code, message, passing, facts
 
 
-OutageReason = Literal["no_provider", "no_host", "no_executor", "budget", "rate_limit"]
+OutageReason = Literal["no_provider", "no_host", "no_executor", "budget", "rate_limit", "paused"]
 
 
 class Outage(Exception):

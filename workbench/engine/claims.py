@@ -245,6 +245,8 @@ class _Setback:
         match outcome := self._report.outcome:
             case Fault():
                 self._faulted(outcome)
+            case Outage(reason="paused"):
+                self._give_back()
             case Outage():
                 self._outage(outcome)
             case Crashed():

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
@@ -58,7 +59,7 @@ class ToolResult(Struct, frozen=True):
         return msgspec.json.decode(self.text)
 
 
-class Message(Struct, frozen=True, omit_defaults=True):
+class Message(Struct, frozen=True, omit_defaults=True, dict=True):
     role: Literal["user", "assistant"]
     content: str
     calls: tuple[ToolCall, ...] = ()
@@ -70,12 +71,12 @@ class Message(Struct, frozen=True, omit_defaults=True):
     moved: bool = False
     """What precedes it has changed since it was written, which voids a signature."""
 
-    @property
-    def text(self) -> str:
-        """All that an LLM reads of it."""
+    @cached_property
+    def size(self) -> int:
+        """The bytes that an LLM reads of it. An agent asks at every later turn."""
         parts = [self.content, *(f"{result.call.id} {result.text}" for result in self.results)]
         parts += [encode(part) for part in (self.calls, self.native) if part]
-        return "\n".join(filter(None, parts))
+        return sum(len(part.encode()) for part in parts)
 
 
 class Request(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -95,9 +96,10 @@ class Request(Struct, frozen=True, omit_defaults=True, rename="camel"):
         return f"{self.system}\n\nReply with only JSON that fits this schema: {schema}".lstrip()
 
     @property
-    def texts(self) -> list[str]:
-        tools = [encode(self.tools)] if self.tools else []
-        return [self.instructions, *tools, *(message.text for message in self.messages)]
+    def sizes(self) -> list[int]:
+        """Of each part, in bytes."""
+        tools = [len(msgspec.json.encode(self.tools))] if self.tools else []
+        return [len(self.instructions.encode()), *tools, *(m.size for m in self.messages)]
 
 
 Ending = Literal["complete", "max_tokens", "context_window", "refusal"]
@@ -114,7 +116,7 @@ class Reply(Struct, frozen=True):
 def estimate_usage(request: Request, text: str) -> Usage:
     """For an LLM that does not count its own tokens."""
     return Usage(
-        input_tokens=-(-sum(map(len, request.texts)) // _CHARACTERS_PER_TOKEN),
+        input_tokens=-(-sum(request.sizes) // _CHARACTERS_PER_TOKEN),
         output_tokens=-(-len(text) // _CHARACTERS_PER_TOKEN),
     )
 

@@ -27,7 +27,7 @@ class Tariff:
 
     def worst_case(self, request: Request) -> Usage:
         # No token is shorter than a byte, and none costs more than one written to the cache.
-        tokens = sum(len(text.encode()) + _TOKENS_PER_TEXT for text in request.texts)
+        tokens = sum(size + _TOKENS_PER_TEXT for size in request.sizes)
         if request.schema is not None or request.tools:
             tokens += _TOKENS_FOR_PREAMBLE
         return self.charge(

@@ -130,7 +130,8 @@ def report(
         outcome = scrubbed(setback, secrets)
     if claim.progress.cancelled_by and isinstance(outcome, Fault):
         outcome.passing = False
-    ended = Report(claim, outcome, sum(ending.seconds for ending in endings))
+    seconds = sum(ending.seconds for ending in endings)
+    ended = Report(claim, outcome, seconds, _action(claim).usage(clean))
     if not runner.writer.call(lambda tx: claims.conclude(tx, [ended])):
         raise claims.fenced(attempt)
 
@@ -172,7 +173,7 @@ def executors(call: Call) -> list[dict[str, Any]]:
 
 @operation("lane.cancel", "control", "own")
 def cancel(call: Call, lane: LaneId, token: Serial | None = None) -> int:
-    """End a lane's running commands, or the one for a token, with all that they started.
+    """End a lane's running agents or commands, or the one for a token, with all they started.
 
     Each fire fails with the cause "cancelled". Gives how many there were, once they have ended.
     """
@@ -206,7 +207,7 @@ def _mark_cancelled(tx: Transaction, lane: str, token: int | None, by: str) -> l
     tx.flush()
     state, attempts = tx.lane(lane), []
     for row in tx.session.rows(statements.all_claims):
-        if row[1] == lane and row[3] and executor_action(tx.plan(lane, row[2]), tx):
+        if row[1] == lane and row[3] and _can_be_cancelled(tx, lane, row[2]):
             claim = claims.read_claim(tx, row)
             bound = (it.id for one in claim.binding.values() for it in tokens_of(one))
             if token is None or token in bound:
@@ -214,6 +215,15 @@ def _mark_cancelled(tx: Transaction, lane: str, token: int | None, by: str) -> l
                 tx.session.run(statements.save_progress, of_attempt=row[0], progress=progress)
                 tx.wrote = True
                 attempts.append(claim.attempt)
-    if not attempts and not executor_action(tx.plan(lane, state.version), tx):
-        raise Refused(f"Only commands can be cancelled, and lane {lane!r} runs none. Use stop().")
+                if claim.plan.kind == "agent":  # the fence refuses its next step
+                    claims.conclude(tx, [Report(claim, claims.cancelled(by))])
+    if not attempts and not _can_be_cancelled(tx, lane, state.version):
+        raise Refused(
+            f"Only commands and agents can be cancelled, and lane {lane!r} runs none. Use stop()."
+        )
     return attempts
+
+
+def _can_be_cancelled(tx: Transaction, lane: str, version: int) -> bool:
+    plan = tx.plan(lane, version)
+    return plan.kind == "agent" or executor_action(plan, tx) is not None

@@ -57,7 +57,8 @@ class _Usage(Struct):
 
 
 class _Message(Struct):
-    content: list[_Block]
+    content: list[_Block] | None
+    """Ollama gives null for an empty reply."""
     stop_reason: str | None = None
     usage: _Usage | None = None
 
@@ -97,12 +98,13 @@ class API(Api[anthropic.AsyncAnthropic]):
         except anthropic.APIError as error:
             raise unreachable(error.__cause__ or error) from None
         message = decode_reply(raw, _Message)
-        text = "".join(block.text for block in message.content if block.type == "text")
+        blocks = message.content or []
+        text = "".join(block.text for block in blocks if block.type == "text")
         usage = message.usage.neutral() if message.usage else estimate_usage(request, text)
-        uses = [block for block in message.content if block.type == "tool_use"]
+        uses = [block for block in blocks if block.type == "tool_use"]
         calls = tuple(ToolCall.read(block.name, block.input, block.id) for block in uses)
         ending = _ENDINGS.get(message.stop_reason, "complete")
-        return Reply(text, usage, ending, calls, _layout(message.content))
+        return Reply(text, usage, ending, calls, _layout(blocks))
 
     def _content(self, message: Message) -> str | list[dict[str, Any]]:
         layout = None if message.moved else self.native(message)
