@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from workbench.learning import refusals
 from workbench.learning.answers import decisions_in, left_out_by
@@ -64,7 +65,9 @@ def learn(
     found, refused = [], []
     for trial in trials:
         try:
-            found.append(learner.attempt(trial))
+            # The products are many and small: on a busy machine, BLAS threads only wait.
+            with threadpool_limits(1, "blas"):
+                found.append(learner.attempt(trial))
         except NothingLearned as refusal:
             refused.append(refusal)
     if not found:

@@ -58,17 +58,18 @@ def unproven(
         certainties = np.append(certainties, fit.certainties)
         right = np.append(right, fit.guesses == truth)
     best, have = _best_agreement(certainties, right), len(trial.cases)
+    skills = _skills(fit, truth, decisions)
+    skilled = max(skills.values(), default=0) > _SKILLED
+    erratic = [name for name, skill in skills.items() if skill < _SKILLED / 2]
+    if skilled and not erratic and (enough := _CASES_FOR_AN_ANSWER * len(decisions.parts)) > have:
+        return too_little(trial, fires, max(enough - have, have // 2), claim)
     if best > claim.agreement:
         for growth in _GROWTH:
             held_out = held_out_of(int(have * growth), claim)
             if outlook(certainties, right, held_out, claim).chance >= 0.8:
                 return too_little(trial, fires, math.ceil(have * (growth - 1)), claim)
-    skills = _skills(fit, truth, decisions)
-    if max(skills.values(), default=0) > _SKILLED:
-        if erratic := [name for name, skill in skills.items() if skill < _SKILLED / 2]:
-            return unlearnable(erratic, decisions, "the input does not tell what the LLM will say")
-        if (enough := _CASES_FOR_AN_ANSWER * len(decisions.parts)) > have:
-            return too_little(trial, fires, max(enough - have, have // 2), claim)
+    if skilled and erratic:
+        return unlearnable(erratic, decisions, "the input does not tell what the LLM will say")
     found = f"At best, its surest answers agreed {best:.1%} of the time. " if best else ""
     routes = " A route may depend on a field that was left out." * bool(decisions.layout.left_out)
     return NothingLearned(
