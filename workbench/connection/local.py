@@ -4,20 +4,18 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from hashlib import sha256
 from typing import Any
 
 from workbench.assembly import Opened
 from workbench.connection.protocol import FeedPage
-from workbench.core.values import canonical, decode, encode, iso
+from workbench.core.values import decode, iso
 from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused
 from workbench.kinds.python import NotebookFunction, function_key
 from workbench.operations import Context, Operation, Principal, find_operation, operation, owner
+from workbench.operations.running import run, run_once
 from workbench.runner import Call
-from workbench.store import schema, statements
 
-MAX_KEY_LENGTH = 200
 _PAST_THE_END = 2**62 - 1
 
 
@@ -29,13 +27,8 @@ def batch(call: Call, calls: list[tuple[str, dict[str, Any]]]) -> list[Any]:
         step = find_operation(name)
         if step.mode != "write" or step.function is batch:
             raise Invalid(f"{name} cannot be part of a batch. Call it by itself.")
-        results.append(_run(step, call, step.check(call.principal, given)))
+        results.append(run(step, call, step.check(call.principal, given)))
     return results
-
-
-def _run(step: Operation, call: Call, arguments: dict[str, Any]) -> Any:
-    step.authorize(call, arguments)
-    return step.run(call, arguments)
 
 
 class LocalConnection:
@@ -72,7 +65,7 @@ class LocalConnection:
         with runner.reader.snapshot() as tx:
             call = self._context(tx, progress)
             if step.mode == "read":
-                return _run(step, call, checked)
+                return run(step, call, checked)
             step.authorize(call, checked)
         return step.run(call, checked)
 
@@ -102,7 +95,7 @@ class LocalConnection:
 
         def write(tx: Transaction) -> Any:
             call = self._context(tx, progress)
-            return _run(step, call, checked) if key is None else _once(step, call, checked, key)
+            return run(step, call, checked) if key is None else run_once(step, call, checked, key)
 
         return write
 
@@ -140,21 +133,3 @@ class LocalConnection:
 
     def close(self, patience: float | None = None) -> None:
         self._opened.close(patience)
-
-
-def _once(step: Operation, call: Call, arguments: dict[str, Any], key: str) -> Any:
-    if not 0 < len(key) <= MAX_KEY_LENGTH or not key.isprintable():
-        raise Invalid(f"An idempotency key is 1 to {MAX_KEY_LENGTH} printable characters.")
-    tx, scoped = call.tx, f"{call.actor} {key}"
-    try:
-        fingerprint = sha256(canonical([step.name, arguments])).hexdigest()
-    except (TypeError, ValueError, RecursionError) as error:
-        raise Invalid(f"The arguments of {step.name} must be JSON: {error}.") from None
-    if earlier := tx.session.row(statements.read_request, of_key=scoped):
-        if earlier[0] != fingerprint:
-            raise Refused(f"The key {key!r} was used for another request. Use a new key.", key=key)
-        return decode(earlier[1])
-    result = _run(step, call, arguments)
-    tx.session.insert(schema.requests, [(scoped, tx.now, fingerprint, encode(result))])
-    tx.wrote = True
-    return result
