@@ -29,15 +29,20 @@ def _section(title: str, newest_first: Iterable[str]) -> str:
     return "\n".join([title, *reversed(kept)]) if kept else ""
 
 
+def _bound(scope: dict[str, Any], alias: str) -> list[Any]:
+    bound = scope.get(alias, [])
+    return bound if isinstance(bound, list) else [bound]
+
+
 def with_context(prompt: str, scope: dict[str, Any]) -> str:
     """The message, after the pinned memories and the conversation so far."""
     pinned = (
         f"{token['_meta']['id']}: {_brief(token['data'].get('text', token['data']))}"
-        for token in reversed(scope.get("context") or ())
+        for token in reversed(_bound(scope, "context"))
     )
     exchanges = (
         f"They: {_brief(entry.get('message'))}\nYou: {_brief(entry.get('answer'))}"
-        for entry in (token["data"] for token in scope.get("journal") or ())
+        for entry in (token["data"] for token in _bound(scope, "journal"))
     )
     sections = [
         _section("Your pinned memories, by id:", pinned),

@@ -162,7 +162,7 @@ def create(
     All of it is made, or none. Giving the same again changes nothing.
     """
     tx = call.tx
-    if not (charter := charter.replace("\r\n", "\n").strip()):
+    if not (charter := "\n".join(charter.splitlines()).strip()):
         raise Invalid(f"The charter of {persona!r} is empty. Say who it is, and how it is to work.")
     old = tx.lanes.peek(persona)
     if old and not is_persona(tx.plan(persona, old.version)):

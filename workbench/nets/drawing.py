@@ -169,7 +169,7 @@ def _arcs(plan: Plan) -> Iterator[dict[str, Any]]:
         rules = zip(plan.router.written, plan.router.rules, strict=True)
         whens = [written.when or rule.when for written, rule in rules if written.to == alias]
         style = "link" if link else "error" if set(whens) == {ERROR} else "emit"
-        label = ", ".join(when for when in whens if when != SUCCESS)
+        label = "" if set(whens) == {SUCCESS} else ", ".join(whens)
         arc = {"lane": plan.id, "place": postset.place_id, "direction": "out"}
         yield arc | {"style": style, "label": label, "capacity": postset.capacity}
 
