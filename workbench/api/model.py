@@ -16,6 +16,7 @@ from workbench.api.lane import Lane
 from workbench.api.mcp_servers import McpServers
 from workbench.api.net import Drawing, Net
 from workbench.api.past import Past
+from workbench.api.personas import Personas
 from workbench.api.place import Place
 from workbench.api.questions import Questions
 from workbench.api.reports import Settled
@@ -41,7 +42,7 @@ _USAGE_COLUMNS = (
     *("output_tokens", "cache_read_tokens", "cache_write_tokens", "cost_usd", "seconds"),
     *("scheduled_fires", "scheduled_cost_usd", "on_demand_fires", "on_demand_cost_usd"),
 )
-_ACTIONS = ("map", "llm", "agent", "http", "link", "command", "tool")
+_ACTIONS = ("map", "llm", "agent", "http", "link", "command", "coder", "tool")
 
 
 def open(
@@ -75,6 +76,7 @@ class Model(
     Past,
     Executors,
     McpServers,
+    Personas,
     Questions,
     Tools,
     Transcripts,
@@ -122,7 +124,7 @@ class Model(
         """Deploy a lane from keywords; or, with no id, decorate a function to run as one.
 
         reads, watches: a place, (place, query), or a dict of aliases. `watches` does not consume.
-        map, llm, agent, http, command, tool, link, function: the action, or none to pass tokens.
+        map, llm, agent, http, command, coder, tool, link, function: the action; none passes tokens.
         writes, routes, errors: where results go: always, by condition, or on a final failure.
         where, batch, capacity, retain, unique, fan_out, schedule, timezone, executor,
         save=True (run a function without its notebook), a command's env, stdin, cwd and emits, any
@@ -160,7 +162,8 @@ class Model(
         group: str | None = None,
     ) -> None:
         """Choose the LLM for a tier, a group or by default: "anthropic:NAME", "openai:NAME",
-        "ollama:NAME", or a MockLLM, which lives in this process only.
+        "ollama:NAME", "claude-code:NAME", "codex:NAME", "host" for a connected MCP client, or a
+        MockLLM, which lives in this process only.
         """
         here = self.connection.runner if isinstance(self.connection, LocalConnection) else None
         key = ("llm", slot(tier, group))

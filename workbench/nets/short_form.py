@@ -25,11 +25,12 @@ _ACTION_KEYWORDS = {
     "agent": (
         *_ASKING,
         *("role", "allowed_tools", "capability_profile", "may_write", "mcp", "require_writes_to"),
+        "memory",
         *("one_shot", "answer_schema", "max_iterations", "max_repeats", "tool_repairs"),
         *("max_result_chars", "max_history_chars", "tools_model", "thinking_model", "active_tier"),
     ),
     "http": ("method", "headers", "query", "body", "auth"),
-    "command": ("env", "stdin", "working_dir", "executor_id", "output"),
+    "command": ("env", "stdin", "working_dir", "executor_id", "output", "prompt", "allowed_tools"),
     "tool": ("input", "args", "env", "executor_id"),
 }
 _ACTIONS = ("map", "llm", "agent", "http", "command", "tool", "link")
@@ -38,7 +39,7 @@ _PRESET_KEYWORDS = ("where", "batch")
 _POSTSET_KEYWORDS = ("capacity", "retain", "unique")
 _OWN_KEYWORDS = (
     *("reads", "watches", "writes", "routes", "errors", "emits", *_ACTIONS, "schedule"),
-    *("timezone", "fan_out", "meter", *_PRESET_KEYWORDS, *_POSTSET_KEYWORDS),
+    *("coder", "timezone", "fan_out", "meter", *_PRESET_KEYWORDS, *_POSTSET_KEYWORDS),
 )
 
 
@@ -56,6 +57,10 @@ def inscription_of(
     options = {keyword: value for keyword, value in keywords.items() if value is not None}
     if options.get("batch") is False:
         del options["batch"]
+    if "coder" in options:
+        if "command" in options:
+            raise Invalid(f"Lane {name!r} has command and coder, but takes one. Use two lanes.")
+        options["command"] = {"coder": options.pop("coder")}
     kinds: list[str] = [kind for kind in _ACTIONS if kind in options]
     kinds += ["python"] if function else []
     if len(kinds) > 1:

@@ -17,6 +17,7 @@ _CHOICE = {
     "ids": "The tokens' ids. Give these, or arcql.",
     "arcql": 'A query that chooses the tokens. "FROM $" means all of them.',
 }
+_MEMORY = {"place": "The place that holds the memories, if not the shared one."}
 
 CURATED = (
     Tool("readiness", "model.status"),
@@ -54,7 +55,6 @@ CURATED = (
         "lane_versions",
         "lane.versions",
         "A lane's inscription, then its earlier versions, with who made each.",
-        fields={"direction": 'With "forward", what came of the token instead.'},
         shape=newest_first("versions"),
     ),
     Tool(
@@ -128,6 +128,7 @@ CURATED = (
         "history.lineage",
         "Where a token came from: its own versions, then each that led to it, with their data and "
         "the lane that made each. Works for a consumed token too.",
+        fields={"direction": 'With "forward", what came of the token instead.'},
         shape=newest_first("versions"),
     ),
     Tool("diagnose", "lane.diagnose", shape=shapes.diagnosis),
@@ -141,6 +142,19 @@ CURATED = (
     Tool("crystallize", "lane.crystallize", effect="adds"),
     Tool("propose_change", "proposal.add", effect="adds"),
     Tool("list_proposals", "proposal.list", shape=rows_under("proposals")),
+    Tool("host_list", "host.list", shape=under("lanes")),
+    Tool("host_prepare", "host.prepare", fields={"seconds": {"maximum": MAX_WAIT_SECONDS}}),
+    Tool("host_call", "host.call"),
+    Tool("host_complete", "host.complete"),
+    Tool("host_abandon", "host.abandon"),
+    Tool("memory_write", "memory.write", fields=_MEMORY),
+    Tool("memory_recall", "memory.recall", fields=_MEMORY, shape=rows_under("memories")),
+    Tool("memory_follow", "memory.follow", fields=_MEMORY),
+    Tool("memory_forget", "memory.forget", fields=_MEMORY, shape=under("forgotten")),
+    Tool("spawn_persona", "persona.create"),
+    Tool("list_personas", "persona.list", shape=rows_under("personas")),
+    Tool("ask_persona", "persona.ask"),
+    Tool("wait_for_persona", "persona.wait"),
     Tool("pause", "model.pause", fields={"reason": "For the audit token."}, effect="sets"),
     Tool("resume", "model.resume", effect="sets"),
 )
