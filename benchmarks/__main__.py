@@ -12,6 +12,7 @@ from benchmarks import (
     commands,
     gateway,
     mcp_queries,
+    memory,
     past,
     shapes,
     size,
@@ -34,6 +35,7 @@ SECTIONS = {
     "tools": tools.run,
     "past": past.run,
     "agents": agents.run,
+    "memory": memory.run,
 }
 
 parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
