@@ -50,18 +50,14 @@ def preview(call: Call, lane: LaneId, n: Count = 20) -> dict[str, Any]:
         plan = call.tx.plan(lane, call.tx.lane(lane).version)
         if plan.kind == "link":
             raise Refused(f"Lane {lane!r} is a link, which relates places and never fires.")
-        if plan.effect and (executor_action(plan, call.tx) or not plan.effect.may_repeat(call.tx)):
+        if plan.effect and (executor_action(plan, call.tx) or not _is_harmless(plan, call.tx)):
             raise Refused(f"A preview of lane {lane!r} would have real effects. Use dry_run().")
         llm = action_of(plan).uses(runner.resources) if plan.effect else ""
         trials, waiting = _choose(call, plan, n, llm)
     pending = [trial for trial in trials if trial.outcome is None]
     if pending and (outage := runner.lacks(plan)):
         raise Refused(f"Lane {lane!r} cannot be previewed. {outage.message}")
-    work = runner.loop.spawn(_try_all(call, plan, pending))
-    try:
-        work.result()
-    finally:
-        work.cancel()
+    runner.loop.run(_try_all(call, plan, pending))
     return summary(plan, trials, waiting, llm)
 
 
@@ -88,6 +84,11 @@ def summary(plan: Plan, trials: list[Trial], waiting: int, llm: str = "") -> dic
     rows = [_row(plan, trial) for trial in trials]
     errors = sum(row["error"] is not None for row in rows)
     return {"rows": rows, "llm": llm, "errors": errors, **_project(plan, trials, waiting)}
+
+
+def _is_harmless(plan: Plan, tx: Transaction) -> bool:
+    action = action_of(plan)
+    return action.previewable and action.may_repeat(tx)
 
 
 def _fires_ahead(tx: Transaction, plan: Plan, sample: Binding) -> int:
