@@ -20,17 +20,21 @@ class StandIn:
     def __init__(self, folder, binary):
         self.folder, self.path = folder / binary, folder / "bin" / binary
         self.folder.mkdir()
-        self.install()
-
-    def install(self):
         self.path.write_text(SCRIPT.format(here=shlex.quote(str(self.folder))))
         self.path.chmod(0o755)
 
+    def uninstall(self):
+        self.path.rename(self.folder / "away")
+
+    def install(self):
+        (self.folder / "away").rename(self.path)
+
     def replies(self, *scripts):
         """For the runs to come. The last is repeated."""
-        for number, script in enumerate(scripts, self.runs):
+        for number, script in enumerate(scripts[:-1], self.runs):
             (self.folder / f"reply{number}").write_text(script)
-        (self.folder / "reply").write_text(scripts[-1])
+        (self.folder / "next").write_text(scripts[-1])
+        (self.folder / "next").replace(self.folder / "reply")
 
     @property
     def runs(self):
@@ -53,6 +57,15 @@ def only_stand_ins(folder, monkeypatch):
     programs = StandIn(folder, "claude"), StandIn(folder, "codex")
     assert [shutil.which(p.path.name) for p in programs] == [os.fspath(p.path) for p in programs]
     return programs
+
+
+def settle_until(model, condition):
+    """A retry that was already under way may still meet the outage that has just ended."""
+    for _ in range(5):
+        model.settle(60)
+        if condition():
+            return
+    raise AssertionError(model.settle(60))
 
 
 def prints(*lines, status=0):

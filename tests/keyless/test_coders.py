@@ -2,7 +2,7 @@ import pytest
 
 import workbench as wb
 from tests.agents.scripts import data
-from tests.keyless.standins import claude_fails, claude_says, codex_says, item
+from tests.keyless.standins import claude_fails, claude_says, codex_says, item, settle_until
 
 pytestmark = pytest.mark.filterwarnings("ignore:Work is blocked")
 
@@ -42,13 +42,13 @@ def test_a_coder_works_in_its_folder_and_another_can_replace_it(model, claude, c
     fix("waits")
     assert "usage limit" in lane.diagnose().message and len(lane.parked()) == 0
 
-    codex.path.unlink()
+    codex.uninstall()
     codex.replies("touch two; " + codex_says("Done.", item("file_change")))
     deploy(model, "codex", allowed_tools=["Bash", "Edit"], **where)
     model.settle(60)
     assert "PATH of the executor" in lane.diagnose().message
     codex.install()
-    model.settle(60)
+    settle_until(model, lambda: model["out"].count() == 2)
     assert (shop / "two").exists() and codex.option("--sandbox") == "workspace-write"
     assert data(model, "out")[1].keys() == done.keys()
 

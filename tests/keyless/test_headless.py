@@ -5,7 +5,14 @@ import psutil
 import pytest
 
 from tests.agents.scripts import data
-from tests.keyless.standins import claude_fails, claude_says, codex_fails, codex_says, item
+from tests.keyless.standins import (
+    claude_fails,
+    claude_says,
+    codex_fails,
+    codex_says,
+    item,
+    settle_until,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:Work is blocked")
 
@@ -88,15 +95,12 @@ def test_tokens_wait_out_a_program_that_cannot_answer(model, programs, provider,
     assert advice in lane.diagnose().message
     assert (model["in"].count(), data(model, "failed")) == (1, [])
 
-    for old in programs[provider].folder.glob("reply?*"):
-        old.unlink()
     programs[provider].replies(SAYS[provider]({"ok": True}))
-    model.settle(30)
-    assert model["out"].count() == 1
+    settle_until(model, lambda: model["out"].count() == 1)
 
 
 def test_a_missing_program_is_waited_for(model, claude):
-    claude.path.unlink()
+    claude.uninstall()
     assert "not on the PATH" in ask(model, "claude-code:sonnet").diagnose().message
     claude.replies(claude_says("hi"))
     claude.install()

@@ -25,7 +25,8 @@ def settle(call: Call, seconds: NonNegativeFloat = 10, probe: bool = True) -> di
     runner, writer = call.runner, call.runner.writer
     deadline = time.monotonic() + seconds
     runner.look_again()
-    held = any(writer.catalog.lanes[name].hold for name in list(writer.catalog.alarms))
+    catalog = call.tx.catalog  # the writer's may not know yet of an outage that an executor met
+    held = any(catalog.lanes[name].hold for name in list(catalog.alarms))
     if probe and held and "control" in call.principal.rights:
         writer.call(_probe_outages)
     while True:
