@@ -246,3 +246,19 @@ def test_each_ticket_is_answered_once_whatever_happens_meanwhile(model, seed):
     answered = [token.data["n"] for place in ("sorted", "review") for token in m[place].query()]
     assert sorted(answered) == sorted(lane.results()["n"]) and m["inbox"].count() == 0
     assert proposal.status == "approved" and "free" in set(lane.results()["path"])
+
+
+def test_a_sure_token_keeps_its_answer_when_its_audit_fails(model):
+    lane, teacher = taught(model, hard=0)
+    proposal = lane.crystallize(audit=1.0, **QUICK).approve()
+    sure = feed(model, tickets(30, seed=6)).query("path == 'audit'")[["text"]]
+
+    async def down():
+        raise ConnectionError("It is down.")
+
+    teacher.before_answering = down
+    new = feed(model, sure)
+
+    assert len(new) > 20 and set(new["status"]) == {"done"} and set(new["path"]) == {"free"}
+    assert f"of {len(sure)} audits agreed" in " ".join(repr(proposal).split())
+    model.verify()

@@ -19,7 +19,7 @@ from workbench.core.plan import Plan
 from workbench.core.tokens import LANE_AUTHOR, Binding, Token
 from workbench.core.values import decode, encode, shorten
 from workbench.engine.recorder import AT_FIRST, Recorder, forget_seen, mark_seen, still_waiting
-from workbench.engine.screening import Audit
+from workbench.engine.screening import FREE, Audit
 from workbench.engine.state import Hold, LaneState, Progress, Totals
 from workbench.engine.tokens import put, read_versions
 from workbench.engine.transaction import Transaction
@@ -259,6 +259,9 @@ class _Setback:
                 self._give_back()
 
     def _faulted(self, fault: Fault) -> None:
+        if fault.passing and self._progress.free:
+            self._skip_audit(fault, self._progress.free)
+            return
         failures = self._progress.failures + 1
         if not fault.passing or failures >= self._plan.retry.max_attempts:
             self._fail(fault)
@@ -267,6 +270,12 @@ class _Setback:
         self._progress = replace(self._progress, failures=failures)
         asked = min(fault.facts.get("retry_after") or 0, MAX_RETRY_AFTER_SECONDS)
         self._give_back(max(self._plan.retry.delay(failures), asked))
+
+    def _skip_audit(self, fault: Fault, free: Result) -> None:
+        """Being drawn for an audit must not cost a sure token its answer."""
+        self._note(fault.code, fault.message)
+        progress = replace(self._progress, path=FREE, unaudited=True)
+        self._recorder.succeed(self._claim.binding, free, self._report.duration, progress)
 
     def _crashed(self, crash: Crashed) -> None:
         crashes = self._progress.crashes + 1
