@@ -1,0 +1,23 @@
+"""What a newcomer meets when crystallizing: the defaults, the refusals and the words."""
+
+import pytest
+
+import workbench as wb
+from tests.crystal.desk import taught
+from workbench.learning import embedding
+
+pytestmark = pytest.mark.filterwarnings("error::workbench.WorkbenchWarning")
+
+
+def test_the_default_does_without_an_embedding_model_that_is_out_of_reach(
+    model, monkeypatch, tmp_path
+):
+    pytest.importorskip("onnxruntime", reason="Install the embeddings extra.")
+    monkeypatch.setattr(embedding, "DEFAULT_MODEL", str(tmp_path / "absent"))
+    lane, _ = taught(model)
+
+    proposal = lane.crystallize(agreement=0.9)
+
+    assert proposal.report["form"] == "classifier" and "without embeddings" in repr(proposal)
+    with pytest.raises(wb.NotFound, match="could not be loaded"):
+        lane.crystallize(agreement=0.9, embeddings=True)
