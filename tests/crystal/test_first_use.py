@@ -3,7 +3,7 @@
 import pytest
 
 import workbench as wb
-from tests.crystal.desk import taught
+from tests.crystal.desk import QUICK, taught
 from workbench.learning import embedding
 
 pytestmark = pytest.mark.filterwarnings("error::workbench.WorkbenchWarning")
@@ -21,3 +21,10 @@ def test_the_default_does_without_an_embedding_model_that_is_out_of_reach(
     assert proposal.report["form"] == "classifier" and "without embeddings" in repr(proposal)
     with pytest.raises(wb.NotFound, match="could not be loaded"):
         lane.crystallize(agreement=0.9, embeddings=True)
+
+
+def test_the_page_does_not_count_held_out_answers_as_learned_from(model):
+    proposal = taught(model)[0].crystallize(**QUICK)
+    held_out, page = proposal.report["held_out"], " ".join(repr(proposal).split())
+    assert f"learned from {300 - held_out} of the 300 answers" in page
+    assert f"Tested on {held_out} different inputs" in page

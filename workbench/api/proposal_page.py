@@ -152,11 +152,11 @@ def _saving(report: Data) -> Figure:
 def _method(report: Data) -> str:
     teacher = report["llm"] or _action(report)
     corrected = report["corrections"]
-    people = f", {corrected:,} of them corrected by people" * bool(corrected)
+    people = f" (people corrected {corrected:,})" * bool(corrected)
     made = "; ".join(f"{name!r} is {_MADE[how]}" for name, how in report["fields"].items())
     return (
-        f"It is {_FORMS[report['form']]}, learned from {counted(report['lessons'], 'answer')} of "
-        f"{teacher}{people}. {made}{'.' * bool(made)}"
+        f"It is {_FORMS[report['form']]}, learned from {report['trained']:,} of the "
+        f"{counted(report['lessons'], 'answer')} of {teacher}{people}. {made}{'.' * bool(made)}"
     )
 
 
