@@ -54,12 +54,28 @@ def test_every_role_survives_being_written_out():
     [
         ({"role": "admin"}, "'a', which is no flag"),
         ({"role": "rr"}, "a flag twice"),
-        ({"capabilityProfile": "token-workr"}, "token-worker"),
     ],
 )
-def test_a_bad_role_or_profile_is_refused_at_deploy(model, action, message):
+def test_a_bad_role_is_refused_at_deploy(model, action, message):
     with pytest.raises(wb.Invalid, match=message):
         model.lane("bot", reads="in", agent={"nl": "go", **action})
+
+
+@pytest.mark.parametrize(
+    ("role", "action", "acting"),
+    [
+        ("rwxh", {}, set()),
+        ("rw", {"allowedTools": ["DELETE_TOKEN", "HTTP_CALL"]}, {"DELETE_TOKEN"}),
+        ("rw", {"requireWritesTo": ["notes"]}, {"CREATE_TOKEN"}),
+    ],
+)
+def test_an_unknown_profile_warns_and_keeps_only_what_is_asked_for(errands, role, action, acting):
+    errands.model.add_place("notes")
+    with pytest.warns(wb.WorkbenchWarning) as warned:
+        errands.hire(role, action={"capabilityProfile": "token-workr", **action})
+    assert "'token-worker'" in str(warned[0].message)
+    errands.send(("CREATE_TOKEN", {"placePath": "notes", "tokenData": {}}))
+    assert set(errands.offered["bot"]) - CONTROL - Role.parse("r").tools() == acting
 
 
 def test_each_flag_offers_its_own_tools_and_no_others(errands):

@@ -12,7 +12,7 @@ from workbench.agents.journal import Journal
 from workbench.agents.loop import Loop
 from workbench.agents.offer import Offer, open_offer
 from workbench.agents.persona_prompt import PersonaAnswer, with_context
-from workbench.agents.roles import FLAG_OF, flag_of
+from workbench.agents.roles import FLAG_OF, PROFILES, flag_of
 from workbench.agents.spec import MEMORY_TOOLS, AgentSpec
 from workbench.agents.toolbox import Workplace
 from workbench.core.inscription import Inscription
@@ -169,6 +169,12 @@ def _choices(spec: AgentSpec) -> tuple[Choice, Choice]:
 
 def _tools_never_offered(lane: str, spec: AgentSpec) -> list[str]:
     warnings = []
+    if spec.has_unknown_profile:
+        profile = str(spec.capability_profile)[:40]
+        warnings.append(
+            f"Lane {lane!r} has the unknown capabilityProfile {profile!r}, so it keeps only the "
+            f"tools that read, and those in 'allowedTools'. {suggest(profile, PROFILES)}"
+        )
     for name in spec.allowed_tools or ():
         flag = flag_of(name)
         if name in MEMORY_TOOLS and not spec.memory:

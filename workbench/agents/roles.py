@@ -7,8 +7,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
-from workbench.errors import suggest
-
 FLAGS = {
     "r": "read",
     "w": "write",
@@ -63,13 +61,7 @@ PROFILES = {
 }
 
 
-def _known_profile(name: str) -> str:
-    if (spelt := name.strip().lower().replace("_", "-")) not in PROFILES:
-        raise ValueError(f"there is no profile {name[:40]!r}. {suggest(spelt[:40], PROFILES)}")
-    return spelt
-
-
-Profile = Annotated[str, AfterValidator(_known_profile)]
+Profile = Annotated[str, AfterValidator(lambda name: name.strip().lower().replace("_", "-"))]
 
 
 @dataclass(frozen=True)
@@ -97,8 +89,8 @@ class Role:
         return flag in self.flags
 
     def tools(self, profile: str | None = None) -> frozenset[str]:
-        """The names of its tools. A profile only ever takes some away."""
-        return _tools_of(str(self)) & PROFILES[profile or "full"]
+        """The names of its tools. A profile only takes some away: an unknown one, all that act."""
+        return _tools_of(str(self)) & PROFILES.get(profile or "full", PROFILES["observer"])
 
     def __str__(self) -> str:
         return "".join(flag if flag in self.flags else "-" for flag in ORDER)

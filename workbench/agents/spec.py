@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, model_validator
 
 from workbench.agents.mcp import Servers
-from workbench.agents.roles import Profile, Role, flag_of
+from workbench.agents.roles import PROFILES, Profile, Role, flag_of
 from workbench.core.inscription import Id
 from workbench.kinds.llm import PromptSpec
 from workbench.llm.answer import MAX_REPAIRS
@@ -60,9 +60,17 @@ class AgentSpec(PromptSpec):
     def tools(self) -> frozenset[str]:
         """The most that it may be offered, beside THINK, DONE and FAIL."""
         tools = frozenset() if self.one_shot else self.role.tools(self.capability_profile)
+        if self.has_unknown_profile and not self.one_shot:
+            # Whatever the profile was to take away, it was not what the inscription asks for.
+            asked = [*(self.allowed_tools or ()), *["CREATE_TOKEN"] * bool(self.require_writes_to)]
+            tools |= self.role.tools().intersection(asked)
         if self.memory and not self.one_shot:
             tools |= MEMORY_TOOLS
         return tools if self.allowed_tools is None else tools.intersection(self.allowed_tools)
+
+    @property
+    def has_unknown_profile(self) -> bool:
+        return (self.capability_profile or "full") not in PROFILES
 
     @property
     def only_reads(self) -> bool:
