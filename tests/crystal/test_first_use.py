@@ -3,7 +3,7 @@
 import pytest
 
 import workbench as wb
-from tests.crystal.desk import QUICK, taught
+from tests.crystal.desk import QUICK, taught, tickets
 from workbench.learning import embedding
 
 pytestmark = pytest.mark.filterwarnings("error::workbench.WorkbenchWarning")
@@ -28,3 +28,25 @@ def test_the_page_does_not_count_held_out_answers_as_learned_from(model):
     held_out, page = proposal.report["held_out"], " ".join(repr(proposal).split())
     assert f"learned from {300 - held_out} of the 300 answers" in page
     assert f"Tested on {held_out} different inputs" in page
+
+
+def answered(model, function, items, prompt="${input.data.text}", **options):
+    model.use_llm(wb.MockLLM(lambda request: function(request.prompt), pretend_usd_per_call=0.01))
+    lane = model.lane("lane", reads="in", llm=prompt, **(options or {"writes": "out"}))
+    model["in"].put(items)
+    lane.start()
+    model.settle()
+    return lane
+
+
+@pytest.mark.parametrize(
+    ("function", "prose", "saving"),
+    [
+        (lambda text: {"title": f"Re: {text}!"}, [], 0.3),
+        (lambda text: {"why": {"reply": text[::-1]}}, ["why.reply"], 0),
+    ],
+)
+def test_candidates_tell_a_template_from_prose(model, function, prose, saving):
+    answered(model, function, tickets(30))
+    row = model.crystallization_candidates().iloc[0]
+    assert (row["prose"], row["could_save_usd"]) == (prose, pytest.approx(saving))

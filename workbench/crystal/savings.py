@@ -1,6 +1,6 @@
 """What a lane's answers have cost, and which lanes a free path would help most."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from workbench.core.events import Event
@@ -8,7 +8,7 @@ from workbench.core.plan import Plan
 from workbench.crystal.lessons import History, Lesson
 from workbench.engine.budgets import DAY_SECONDS
 from workbench.kinds.questions import obstacle
-from workbench.language import identity
+from workbench.language import as_text, identity
 from workbench.operations import operation
 from workbench.runner import Call
 
@@ -54,7 +54,7 @@ def _promise(row: dict[str, Any]) -> tuple[Any, ...]:
 def _candidate(call: Call, plan: Plan) -> dict[str, Any]:
     history = History(call, plan)
     spent, lessons = spending(history.paid()), history.lessons(most=SAMPLE)
-    prose = _prose(lessons)
+    prose = prose_in(lessons)
     note = "crystallize() tells how much can be learned."
     if plan.free_path:
         note = "It has a free path. To learn from newer history: crystallize(again=True)."
@@ -75,12 +75,23 @@ def _candidate(call: Call, plan: Plan) -> dict[str, Any]:
     }
 
 
-def _prose(lessons: list[Lesson]) -> list[str]:
-    """The fields that are no number, no copy of an input, and nearly always new."""
+def prose_in(lessons: list[Lesson]) -> list[str]:
+    """The fields that are no number, no template of the inputs, and nearly always new."""
     inputs = {identity(lesson.asked): lesson for lesson in lessons}.values()
     values: dict[str, set[bytes]] = {}
     for lesson in inputs if len(inputs) >= FEWEST_TO_TELL else ():
-        for name, value in lesson.answer.items():
-            if isinstance(value, str | list) and value not in lesson.asked.values():
-                values.setdefault(name, set()).add(identity(value))
+        quotable = sorted(map(as_text, lesson.asked.values()), key=len, reverse=True)
+        for name, value in _worded(lesson.answer):
+            own = as_text(value)
+            for quote in quotable:
+                own = own.replace(quote, "")
+            values.setdefault(name, set()).add(identity(own))
     return [name for name, seen in values.items() if len(seen) > 0.8 * len(inputs)]
+
+
+def _worded(answer: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in answer.items():
+        if isinstance(value, dict):
+            yield from _worded(value, f"{prefix}{name}.")
+        elif isinstance(value, str | list):
+            yield prefix + name, value
