@@ -3,7 +3,7 @@
 import pytest
 
 import workbench as wb
-from tests.crystal.desk import QUICK, taught, tickets
+from tests.crystal.desk import PROMPT, QUICK, taught, tickets, triage
 from workbench.learning import embedding
 
 pytestmark = pytest.mark.filterwarnings("error::workbench.WorkbenchWarning")
@@ -50,3 +50,16 @@ def test_candidates_tell_a_template_from_prose(model, function, prose, saving):
     answered(model, function, tickets(30))
     row = model.crystallization_candidates().iloc[0]
     assert (row["prose"], row["could_save_usd"]) == (prose, pytest.approx(saving))
+
+
+def test_a_short_history_names_its_prose_before_more_is_bought(model):
+    lane = answered(model, lambda text: {"label": "a", "reply": text[::-1]}, tickets(30))
+    with pytest.raises(wb.Refused, match=r"too little history.*'reply'") as refusal:
+        lane.crystallize()
+    assert refusal.value.facts["needs"] > 0 and "do not count" not in str(refusal.value)
+
+
+def test_a_short_history_says_why_earlier_answers_do_not_count(model):
+    taught(model, count=10)
+    with pytest.raises(wb.Refused, match=r"has 0\..*change of prompt"):
+        triage(model, "Now " + PROMPT).crystallize()

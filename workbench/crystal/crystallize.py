@@ -1,5 +1,6 @@
 """From a lane's history to a proposal, and trying that proposal on the traffic since."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -12,7 +13,7 @@ from workbench.crystal.chains.proposing import find_chain
 from workbench.crystal.chains.replay import replay
 from workbench.crystal.chains.runs import runs_of
 from workbench.crystal.lessons import History, Lesson
-from workbench.crystal.savings import spending
+from workbench.crystal.savings import prose_in, spending
 from workbench.engine.transaction import Transaction
 from workbench.errors import NotFound, Refused
 from workbench.kinds.questions import Question, answer_of, obstacle
@@ -73,7 +74,13 @@ def crystallize(
             if is_live and _report(tx, proposal)["extent"] == extent:
                 return _view(tx, proposal)
         through = tx.last_event
-    found, notes = _learn(history.question, lessons, agreement, fields, embeddings)
+    try:
+        found, notes = _learn(history.question, lessons, agreement, fields, embeddings)
+    except Refused as refusal:
+        if refusal.facts.get("why") != "too_little_history":
+            raise
+        more = _before_waiting(call, plan, lessons, fields)
+        raise type(refusal)(" ".join([str(refusal), *more]), **refusal.facts) from None
     inputs = sorted({name for lesson in lessons for name in lesson.asked})
     path = learned.row_of(Kept(found.path, inputs, any(lesson.bare for lesson in lessons)))
     spec = FreePathSpec(
@@ -135,6 +142,21 @@ def _crystallize_agent(
         return show(inner, proposals.add_change(inner, *change, found["beside"])["id"])
 
     return call.runner.writer.call(propose)
+
+
+def _before_waiting(
+    call: Call, plan: Plan, lessons: list[Lesson], fields: list[str] | None
+) -> Iterator[str]:
+    """What someone should know before they pay for more history."""
+    with call.runner.reader.snapshot() as call.tx:
+        has_outdated = History(call, plan).has_outdated()
+    if has_outdated:
+        yield "Answers from before a change of prompt or LLM, or a step back, do not count."
+    if fields is None and (prose := prose_in(lessons)):
+        yield (
+            f"So far {' and '.join(map(repr, prose))} keeps taking new values, as prose does. "
+            "Prose cannot be learned from any history: fields=[...] learns only the rest."
+        )
 
 
 def _extent(lessons: list[Lesson]) -> str:

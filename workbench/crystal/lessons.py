@@ -111,6 +111,15 @@ class History:
         """The fires that the action itself answered, newest first."""
         return (fire for fire in self._paid(after, self._versions) if _llm_of(fire) == self.llm)
 
+    def has_outdated(self) -> bool:
+        """Whether the lane has answers that no longer count."""
+        every = lanes.every_version(self._tx, self._plan.id)
+        seen = [plan.version for plan in every if self._call.principal.sees_version(plan)]
+        return any(
+            fire.version not in self._versions or _llm_of(fire) != self.llm
+            for fire in islice(self._paid(0, seen), MOST_LESSONS)
+        )
+
     def lessons(self, after: int = 0, most: int = MOST_LESSONS) -> list[Lesson]:
         """Oldest first."""
         edits, fires = self._edits(), {fire.id: fire for fire in islice(self.paid(after), most)}
