@@ -3,7 +3,7 @@
 import pytest
 
 import workbench as wb
-from tests.crystal.desk import PROMPT, QUICK, taught, tickets, triage
+from tests.crystal.desk import PROMPT, QUICK, feed, taught, tickets, triage
 from workbench.learning import embedding
 
 pytestmark = pytest.mark.filterwarnings("error::workbench.WorkbenchWarning")
@@ -63,3 +63,11 @@ def test_a_short_history_says_why_earlier_answers_do_not_count(model):
     taught(model, count=10)
     with pytest.raises(wb.Refused, match=r"has 0\..*change of prompt"):
         triage(model, "Now " + PROMPT).crystallize()
+
+
+def test_mistakes_spell_routes_as_the_history_does(model):
+    lane, teacher = taught(model)
+    proposal = lane.crystallize(**QUICK)
+    teacher.renamed = {"billing": "payments"}
+    feed(model, tickets(20, seed=1))
+    assert set(proposal.shadow().mistakes["recorded_route"]) == {"sorted"}

@@ -10,7 +10,7 @@ from workbench.errors import Invalid
 from workbench.language import compile_template
 
 LEARNABLE_KINDS = ("llm", "http", "python")
-UNROUTED = "no route"
+UNROUTED = "(no route)"
 _DEEPEST_FIELD = 6
 
 
@@ -61,7 +61,7 @@ class Question:
             return UNROUTED
         if emissions is None:
             return UNROUTED
-        return ", ".join(sorted(repr(postset.place_id) for postset, _ in emissions)) or "nowhere"
+        return ", ".join(sorted(postset.place_id for postset, _ in emissions)) or "(nowhere)"
 
 
 def answer_of(result: Result) -> Data:
