@@ -71,3 +71,21 @@ def test_mistakes_spell_routes_as_the_history_does(model):
     teacher.renamed = {"billing": "payments"}
     feed(model, tickets(20, seed=1))
     assert set(proposal.shadow().mistakes["recorded_route"]) == {"sorted"}
+
+
+def test_a_rules_condition_is_a_query_of_the_lanes_tokens(model):
+    orders = [
+        {"sum": n * 37 % 1000, "buyer": {"tier": ["gold", "basic"][n % 2]}} for n in range(300)
+    ]
+
+    def decide(prompt):
+        amount, tier = prompt.split()
+        return {"action": "check" if int(amount) > 500 and tier != "gold" else "pay"}
+
+    lane = answered(model, decide, orders, "${input.data.sum} ${input.data.buyer.tier}")
+    rules = lane.crystallize(**QUICK).rules
+
+    (condition,) = [rule.partition(" -> ")[0] for rule in rules if "check" in rule]
+    assert "$.buyer.tier" in condition and "$.sum" in condition
+    checked = model["out"].count('FROM $ WHERE $.action == "check"')
+    assert model["out"].count(f"FROM $ WHERE {condition}") == pytest.approx(checked, abs=3)

@@ -240,6 +240,7 @@ def _evidence(found: "Learned", question: Question, lessons: list[Lesson]) -> Da
     del evidence["path"]
     fair = [lesson.fire for lesson in lessons if not lesson.biased]
     return evidence | {
+        "rules": _over_tokens(found.rules, lessons),
         "lessons": len(lessons),
         "corrections": sum(lesson.corrected for lesson in lessons),
         "biased": sum(lesson.biased for lesson in lessons),
@@ -250,6 +251,21 @@ def _evidence(found: "Learned", question: Question, lessons: list[Lesson]) -> Da
             for one in found.mistakes[:LISTED_MISTAKES]
         ],
     }
+
+
+def _over_tokens(rules: list[str], lessons: list[Lesson]) -> list[str]:
+    """Where one token is read, its rules' conditions are written as queries of its place."""
+    from workbench.learning import arcql
+    from workbench.learning.values import dotted, leaves
+
+    names = {name for lesson in lessons for name in lesson.asked}
+    alias = min(names, default="").partition(".")[0]
+    tokens = (lesson.scope.get(alias) for lesson in lessons)
+    data = [token["data"] for token in tokens if isinstance(token, dict)]
+    paths = {f"{alias}.data.{dotted(path)}": path for path in leaves(data, through_null=True)}
+    for name in names if names <= paths.keys() else ():
+        rules = [rule.replace(arcql.field((name,)), arcql.field(paths[name])) for rule in rules]
+    return rules
 
 
 def _mistake(question: Question, lesson: Lesson, free: Data) -> Data:
