@@ -8,6 +8,7 @@ import pytest
 import workbench as wb
 from tests.agents.errands import Errands, held
 from workbench.agents.native import others
+from workbench.engine.claims import Suspended
 from workbench.operations import Principal
 
 ASK = ("ASK_USER", {"question": "Ship it?", "options": ["yes", "no"]})
@@ -129,3 +130,25 @@ def test_a_task_that_fails_or_cannot_run_is_reported(model):
     [other] = model["helper-in"].put({"n": 2})
     assert "delegated no task" in errands.is_refused("COLLECT_RESULT", taskId=other)
     assert "No other agent" in errands.is_refused("DELEGATE_TASK", agentId="bot", task="x")
+
+
+@pytest.mark.parametrize("ending", ["fails", "is read by a lane"])
+def test_settle_sees_a_sleeping_collector_to_its_end(model, monkeypatch, ending):
+    def suspended_for_long(*where, seconds, **more):
+        return Suspended(*where, seconds=3600, **more)
+
+    monkeypatch.setattr(others, "_AWAKE_SECONDS", 0)
+    monkeypatch.setattr(others, "Suspended", suspended_for_long)
+    errands = Errands(model)
+    errands.calls["bot"] = [("DELEGATE_TASK", {"agentId": "aide", "task": "go"}), collect]
+    errands.calls["aide"] = [ASK, *[("FAIL", {"reason": "no"})] * (ending == "fails")]
+    errands.hire("u", "aide").start()
+    model.lane("reader", reads="aide-out", writes="read").start()
+    errands.hire("cu").start()
+    model["bot-in"].put({})
+    settle(model)
+    assert "delegated to 'aide-in'" in model["bot"].diagnose().message
+    assert "questions()" in model["aide"].diagnose().message
+    model.answer(model.questions().id[0], "yes")
+    settle(model)
+    assert held(model, "bot-out") and errands.results["bot"][1].failed == (ending == "fails")

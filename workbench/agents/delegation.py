@@ -12,7 +12,7 @@ from workbench.core.plan import Plan
 from workbench.core.presets import Step
 from workbench.core.tokens import AGENT_AUTHOR, Token, visit
 from workbench.core.values import decode
-from workbench.engine import lanes, tokens
+from workbench.engine import lanes, tokens, waiting
 from workbench.engine.transaction import Transaction
 from workbench.errors import NotFound, Refused, suggest
 from workbench.kinds.tool_net import CORRELATION
@@ -117,7 +117,7 @@ def collect(call: Call, task: Serial) -> dict[str, Any]:
         "status": _status(tx, token, takers),
         "age": tx.now - token.at,
         "inbox": token.place,
-        "outbox": next(iter(outboxes), None),
+        "unfinished": bool(waiting.unfinished_tasks(tx, token.place, [task])),
     }
 
 

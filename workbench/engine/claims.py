@@ -65,6 +65,8 @@ class Suspended(Struct):
     """A place, and a token to put there in the same transaction."""
     seconds: float = math.inf
     """After this long it goes on unanswered."""
+    task: int = 0
+    """A token in `place`. With one, it wakes when an agent has finished with that token."""
 
 
 Outcome = Result | Fault | Outage | Abandoned | Crashed | Suspended
@@ -193,6 +195,9 @@ def conclude(tx: Transaction, reports: Iterable[Report]) -> list[int]:
             recorder = recorders[plan] = Recorder(tx, lane, plan, leased=True)
             tx.woken.add(plan.id)
             tx.drained.update(lane.wiring.writes)
+            if plan.kind == "agent":  # whoever delegated the task may be waiting for its end
+                for place in lane.wiring.reads.values():
+                    tx.woken.update(tx.arcs.readers.get(place, ()))
         progress = claim.progress
         if progress.usage.llm:
             progress = replace(progress, last_usage=report.usage or Usage())
@@ -328,6 +333,7 @@ class _Setback:
             saved=request.saved,
             awaits=(request.place, request.arcql),
             correlation=request.correlation,
+            task=request.task,
             woken_by=None,
         )
         self._wait(tx.now + request.seconds)

@@ -186,6 +186,8 @@ class Progress(Struct, omit_defaults=True):
     """The place and query that a suspended fire wakes on."""
     correlation: str = ""
     """With one, only the token that has this correlation id wakes it."""
+    task: int = 0
+    """With one, only the end of that token's work wakes it."""
     woken_by: Any = None
     cancelled_by: str = ""
     transcript: int = 0

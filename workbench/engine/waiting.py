@@ -20,7 +20,13 @@ from workbench.store.session import Row
 
 def wake_suspended(tx: Transaction, lane: LaneState) -> None:
     """Hand each suspended fire the first token that it asked for."""
-    news = [place for place, seen in lane.awaits.items() if seen < tx.last_version]
+    # A task that fails may make no token, so an agent looks whether or not there is a new one.
+    delegates = lane.wiring.kind == "agent"
+    news = [
+        place
+        for place, seen in lane.awaits.items()
+        if seen < tx.last_version or (delegates and _agents_at(tx, place))
+    ]
     if not news:
         return
     tx.flush()
@@ -29,12 +35,19 @@ def wake_suspended(tx: Transaction, lane: LaneState) -> None:
     for place in news:
         queries: dict[int, Query] = {}
         callers: dict[str, int] = {}
+        collectors: dict[int, int] = {}
         for attempt, progress in asleep.items():
             if progress.awaits and progress.awaits[0] == place:
-                if progress.correlation:
+                if progress.task:
+                    collectors[attempt] = progress.task
+                elif progress.correlation:
                     callers[progress.correlation] = attempt
                 else:
                     queries[attempt] = compile_query(progress.awaits[1])
+        unfinished = unfinished_tasks(tx, place, [*collectors.values()]) if collectors else set()
+        for attempt, task in collectors.items():
+            if task not in unfinished:
+                _wake(tx, lane, attempt, asleep[attempt], None)
         answers = []
         for token in _arrivals(tx, place, lane.awaits[place]) if queries or callers else ():
             for attempt in [a for a, query in queries.items() if _fits(query, token, tx.now)]:
@@ -47,9 +60,23 @@ def wake_suspended(tx: Transaction, lane: LaneState) -> None:
                 break
         _take(tx, lane, place, answers)
         lane.awaits = lane.awaits | {place: tx.last_version}
-        if not (queries or callers):
+        if not (queries or callers or unfinished):
             del lane.awaits[place]
             tx.rewire()
+
+
+def _agents_at(tx: Transaction, place: str) -> list[str]:
+    lanes = filter(None, map(tx.lanes.peek, tx.arcs.readers.get(place, ())))
+    return [it.id for it in lanes if it.wiring.kind == "agent" and place in it.wiring.places]
+
+
+def unfinished_tasks(tx: Transaction, place: str, tasks: list[int]) -> set[int]:
+    """Those that are still in the place, and that no agent has parked or passed."""
+    left = set(tasks)
+    for agent in _agents_at(tx, place):
+        rows = tx.session.rows(statements.read_tokens, of_lane=agent, of_place=place, ids=tasks)
+        left &= {row[1] for row in rows if row[11] or not row[12]}
+    return left
 
 
 def _fits(query: Query, token: Token, now: float) -> bool:
@@ -58,8 +85,10 @@ def _fits(query: Query, token: Token, now: float) -> bool:
     )
 
 
-def _wake(tx: Transaction, lane: LaneState, attempt: int, progress: Progress, by: Token) -> None:
-    view = {"data": by.data, "_meta": by.meta()}
+def _wake(
+    tx: Transaction, lane: LaneState, attempt: int, progress: Progress, by: Token | None
+) -> None:
+    view = by and {"data": by.data, "_meta": by.meta()}
     woken = encode(replace(progress, awaits=None, woken_by=view))
     tx.session.run(statements.wake_claim, of_attempt=attempt, progress=woken, wake_at=tx.now)
     lane.retry_at, lane.retry_set = tx.now, tx.now

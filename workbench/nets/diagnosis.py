@@ -11,7 +11,7 @@ from workbench.core.command import LOCAL_PRINCIPAL, is_addressed
 from workbench.core.outcome import Outage
 from workbench.core.plan import Plan
 from workbench.core.presets import Step
-from workbench.core.tokens import Binding, Token
+from workbench.core.tokens import ANSWERS, Binding, Token
 from workbench.core.values import iso, shorten
 from workbench.engine import tokens, waiting
 from workbench.engine.binder import Binder, full_place
@@ -48,6 +48,18 @@ def pause_notice(tx: Transaction) -> str:
     pause = tx.setting(PAUSED)
     return (
         f"The model is paused. {pause['reason'] if pause['by'] == 'system' else 'Call resume().'}"
+    )
+
+
+def _what_it_awaits(lane: LaneState) -> str:
+    places = " and ".join(map(repr, lane.awaits))
+    if ANSWERS in lane.awaits:
+        return "It has asked a person. See questions(), and reply with answer()."
+    if lane.wiring.kind == "agent":
+        return f"It waits for what it delegated to {places}. Check the agent that reads there."
+    return (
+        f"It has {counted(lane.waiting, 'call')} waiting for an answer in {places}. Check the "
+        "lanes that write there."
     )
 
 
@@ -177,11 +189,7 @@ class Examiner:
             return outage
         is_full = lane.in_flight >= (1 if plan.single else plan.inscription.concurrency)
         if (binding is None or is_full) and waiting.only_awaits_answers(tx, lane):
-            message = (
-                f"It has {counted(lane.waiting, 'call')} waiting for an answer in "
-                f"{' and '.join(map(repr, lane.awaits))}. Check the lanes that write there."
-            )
-            return Finding("claimed", message, blocked=not lane.working)
+            return Finding("claimed", _what_it_awaits(lane), blocked=not lane.working)
         if lane.retry_at:
             message = "A fire holds its tokens while it waits for another attempt."
             return Finding("claimed", message, moving=self._someone_runs())

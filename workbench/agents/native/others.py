@@ -41,17 +41,16 @@ async def _ask(agent: Agent, given: _Asking, key: str) -> Suspended:
 async def _collect(agent: Agent, given: _Collecting, _: str) -> Any:
     task = given.task_id
     while (state := await agent.operate("agent.collect", {"task": task}))["status"] == "running":
-        age, outbox = state["age"], state["outbox"]
+        age = state["age"]
         if age >= given.wait_seconds:
             return {"status": "running"}
         if age < _AWAKE_SECONDS:
             await asyncio.sleep(max(age / 4, 0.005))
             continue
-        # An answer wakes it at once. A failure writes no token, so it also looks now and then.
+        # The task's end wakes it at once. It also looks now and then, for a stop or a deletion.
         seconds = min(age, _LONGEST_SLEEP_SECONDS, given.wait_seconds - age)
-        if outbox:
-            return Suspended(outbox, "", correlation=str(task), seconds=seconds)
-        return Suspended(state["inbox"], "FROM $ WHERE 0 == 1", seconds=seconds)
+        awaited = task if state["unfinished"] else 0
+        return Suspended(state["inbox"], "FROM $ WHERE 0 == 1", seconds=seconds, task=awaited)
     if state["status"] != "succeeded":
         why = state.get("error") or _NO_RESULT[state["status"]]
         raise ToolError(f"Task {task} has no result: {why.rstrip('.')}.", f"task_{state['status']}")
