@@ -20,6 +20,7 @@ from workbench.errors import (
 
 if TYPE_CHECKING:
     from workbench.api import Lane, Model, Net, Place, Token, open
+    from workbench.api.mock_run import MockCase, mock_run
     from workbench.llm import MockLLM, ToolCall
     from workbench.operations import Principal
 
@@ -27,12 +28,14 @@ if TYPE_CHECKING:
 _HOMES = {
     **dict.fromkeys(("Lane", "Model", "Net", "Place", "Token", "open"), "api"),
     **dict.fromkeys(("MockLLM", "ToolCall"), "llm"),
+    **dict.fromkeys(("MockCase", "mock_run"), "api.mock_run"),
     "Principal": "operations",
 }
 
 __all__ = [
     "Invalid",
     "Lane",
+    "MockCase",
     "MockLLM",
     "Model",
     "Net",
@@ -46,6 +49,7 @@ __all__ = [
     "ToolCall",
     "WorkbenchError",
     "WorkbenchWarning",
+    "mock_run",
     "open",
 ]
 

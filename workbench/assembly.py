@@ -78,8 +78,12 @@ class Opened:
         name: str | None,
         run: bool,
         scratch: Path | None = None,
+        start: Callable[[Store], Runner] | None = None,
     ) -> None:
-        """`scratch` is a folder that holds the model, and goes when it closes."""
+        """`scratch` is a folder that holds the model, and goes when it closes.
+
+        `start` makes its runner, in place of one with the real lane kinds and vault.
+        """
         self._run, self._scratch, self.closed = run, scratch, False
         if target is None and name is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="workbench-"))
@@ -96,7 +100,7 @@ class Opened:
                 if use._file_is_gone():
                     use.close(EXIT_SECONDS)
             uses = self._uses.get(store.address)
-            self.runner: Runner = uses[0].runner if uses else _start(store)
+            self.runner: Runner = uses[0].runner if uses else (start or _start)(store)
             self._file = self.runner.store.file_identity()
             self._uses.setdefault(store.address, []).append(self)
             try:

@@ -1,5 +1,6 @@
 """A net: a named drawing of some places and lanes, or the whole model's."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from workbench.api import frames
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from networkx import MultiDiGraph
     from pandas import DataFrame
 
+    from workbench.api.mock_report import MockReport
     from workbench.widgets import Canvas
 
 _LANE_COLUMNS = (
@@ -48,6 +50,28 @@ class Drawing:
             ends = arc.pop("place"), arc.pop("lane")
             graph.add_edge(*(ends if arc.pop("direction") == "in" else ends[::-1]), **arc)
         return graph
+
+    def mock_run(
+        self,
+        inputs: Mapping[Any, Any] | None = None,
+        *,
+        answers: Mapping[Any, Any] | None = None,
+        expect: Mapping[Any, Any] | None = None,
+        seed: int = 0,
+        max_fires: int | None = None,
+    ) -> "MockReport":
+        """Run it in a scratch copy, where no LLM, request, command, tool or function runs.
+
+        inputs: tokens by place. With none, it takes those that wait, or shapes some.
+        answers: by lane, a value, an exception or a function of the input. Other lanes give their
+        recorded answers, or else shaped ones.
+        expect: by place, a count, a list of fields to find, or a function of the tokens.
+        """
+        from workbench.api.mock_report import MockReport
+        from workbench.api.mock_run import MockCase, run_case
+
+        case = MockCase(self, inputs=inputs, answers=answers, expect=expect)
+        return MockReport([run_case(case, seed, max_fires)])
 
     def canvas(self) -> "Canvas":
         """The live canvas, which is also what displaying this shows."""

@@ -66,7 +66,7 @@ class Place:
 
         With `key="field"`, a token whose key this place has ever accepted is skipped.
         """
-        items = _items(tokens)
+        items = items_of(tokens)
         with Bar(f"Adding to {self.id}", len(items)) as bar:
             outcome = self._call("put", bar, items=items, key=key, name=name)
         if outcome["skipped"]:
@@ -206,7 +206,7 @@ class Place:
         return heading + (shown._repr_html_() or "" if count else "")  # type: ignore[operator]
 
 
-def _items(tokens: Any) -> list[Any]:
+def items_of(tokens: Any) -> list[Any]:
     if isinstance(tokens, Mapping):
         return [dict(tokens)]
     if hasattr(tokens, "iterrows"):

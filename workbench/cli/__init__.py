@@ -18,6 +18,7 @@ COMMANDS = {
     "Run": {
         "lab:lab": "Open JupyterLab on the first tutorial.",
         "run:run": "Run a net until it comes to rest, with no notebook.",
+        "mock_run:mock_run": "Test nets, with every LLM and outside effect mocked.",
         "serve:serve": "Keep models running, and serve them over HTTP.",
         "executor:executor": "Run a server's commands on this machine.",
         "mcp:mcp": "Serve a model to a coding agent, over MCP on stdio.",
@@ -71,7 +72,7 @@ def _app(words: Sequence[str]) -> App:
     for title, commands in COMMANDS.items():
         for path, summary in commands.items():
             # A summary would take the place of the command's own, longer help.
-            about = None if path.partition(":")[2] == first else summary
+            about = None if path.partition(":")[2].replace("_", "-") == first else summary
             app.command(f"workbench.cli.{path}", group=panels[title], help=about)
     if first in (*app.help_flags, *app.version_flags):
         for name, summary in OPERATION_GROUPS.items():
