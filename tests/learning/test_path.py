@@ -102,7 +102,7 @@ def test_embeddings_are_used_by_default_and_missed_clearly(examples):
     script = (
         "sys.modules['onnxruntime'] = None\nfrom workbench.learning import FreePath\nFreePath(path)"
     )
-    assert "pip install 'net-workbench[embeddings]'" in in_a_new_process(script, learned.path)
+    assert "pip install '.[embeddings]'" in in_a_new_process(script, learned.path)
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):

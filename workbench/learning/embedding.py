@@ -86,7 +86,7 @@ def encoder(model: str, fingerprint: str | None = None) -> Encoder:
     if not _installed():
         raise Refused(
             "This needs sentence embeddings, which are not installed here. Run "
-            "pip install 'net-workbench[embeddings]', or learn with embeddings=False.",
+            "pip install '.[embeddings]' in your clone, or learn with embeddings=False.",
             extra="embeddings",
         )
     found = _loaded(model)

@@ -34,7 +34,9 @@ def too_little(trial: Trial, fires: int, more: int, claim: Claim) -> NothingLear
 def unlearnable(names: list[str], decisions: Decisions, reason: str) -> NothingLearned:
     others = [name for name in decisions.made if name not in names]
     advice = "The lane has to keep its LLM."
-    if others:
+    if any(decisions.made.get(name) == "score" for name in names):
+        advice = "It decides the route, so it cannot be left out. Route on a label instead."
+    elif others:
         advice = f"If later steps can do without, learn only the rest: fields={others!r}."
     return NothingLearned(
         f"{' and '.join(map(repr, names))} cannot be learned: {reason}. {advice}",

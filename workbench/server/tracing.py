@@ -23,7 +23,7 @@ def traced(gateway: "Gateway") -> Iterator[None]:
     try:
         from workbench.server.spans import Spans
     except ModuleNotFoundError:
-        log.warning("No traces are sent. For those, pip install 'net-workbench[otel]'.")
+        log.warning("No traces are sent. For those, run in your clone: pip install '.[otel]'")
         yield
         return
     with followed(gateway, events.FIRES, Spans().export):

@@ -19,7 +19,7 @@ def default_vault(home: Path) -> Vault:
         from workbench.vault.openbao import OpenBaoVault
     except ModuleNotFoundError:
         raise Invalid(
-            "The vault on OpenBao needs hvac. Run: pip install 'net-workbench[openbao]'"
+            "The vault on OpenBao needs hvac. In your clone, run: pip install '.[openbao]'"
         ) from None
     return OpenBaoVault.from_environment()
 
