@@ -127,11 +127,11 @@ class Bounds:
         tx = self._tx
         self._flows = [flow_of(tx)]
         for place in step.named(WritablePlace, arguments):
-            self._require_open(place)
+            self.require_open(place)
         for lane in step.named(LaneId, arguments):
             self._require_lane(tx.plan(lane, tx.lane(lane).version), "manage")
         if step.name == "tool.call":
-            self._require_tool(arguments["tool"], arguments["args"])
+            self.require_tool(arguments["tool"], arguments["args"])
         if step.name == "proposal.add":
             self._call.principal.require_places([PROPOSALS], writing=True)
         before, result = tx.last_event, act()
@@ -165,7 +165,7 @@ class Bounds:
             elif event.details().get("name") != NETS:
                 raise self._refused("change the model's settings.", "role")
         for place in places:
-            self._require_open(place)
+            self.require_open(place)
         for lane in deployed:
             trust.review(tx, lane)
 
@@ -197,9 +197,9 @@ class Bounds:
         wiring = Wiring.of(plan)
         self._call.principal.require_places(wiring.reads.values(), writing=False)
         for place in (*wiring.consumes, *listed_in(plan)) if plan.kind != "link" else ():
-            self._require_open(place)
+            self.require_open(place)
 
-    def _require_open(self, place: str) -> None:
+    def require_open(self, place: str) -> None:
         self._call.principal.require_places([place], writing=True)
         if trust.holds_decisions(self._tx, place):
             raise self._refused(
@@ -225,7 +225,7 @@ class Bounds:
             AGENT_AUTHOR + other.id in names and not mine.issubset(names) for names in lists
         )
 
-    def _require_tool(self, tool: str, args: list[str] | None) -> None:
+    def require_tool(self, tool: str, args: list[str] | None) -> None:
         found = find(self._tx, tool)
         definition = found.definition
         self.require_flag(FLAG_OF_KIND.get(definition.kind, ""), f"the {definition.kind} {tool!r}")
@@ -238,4 +238,4 @@ class Bounds:
                 "powers",
             )
         if isinstance(definition, ToolNet):
-            self._require_open(definition.inbox)
+            self.require_open(definition.inbox)

@@ -56,13 +56,8 @@ def transcripts(
     While `next` is set, pass it as `cursor`.
     """
     require_known(call, lane, None)
-    session, principal = call.tx.session, call.principal
-    if principal.reads is not None and not all(map(principal.sees, call.tx.catalog.places)):
-        raise Refused(
-            f"{principal.name} may read only some places, and a transcript may quote any. Ask the "
-            "model's owner.",
-            right="read",
-        )
+    require_sees_transcripts(call)
+    session = call.tx.session
     only = 0
     if fire is not None:
         rows = session.rows(statements.read_events, ids=[fire])
@@ -82,6 +77,16 @@ def transcripts(
         "rows": [_row(event, next(steps) if event.type in _STEPS else None) for event in wanted],
         "next": page[-1].id if len(page) == limit else None,
     }
+
+
+def require_sees_transcripts(call: Call) -> None:
+    principal = call.principal
+    if principal.reads is not None and not all(map(principal.sees, call.tx.catalog.places)):
+        raise Refused(
+            f"{principal.name} may read only some places, and a transcript may quote any. Ask the "
+            "model's owner.",
+            right="read",
+        )
 
 
 def _row(event: Event, step: Step | None) -> dict[str, Any]:

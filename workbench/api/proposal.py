@@ -41,6 +41,11 @@ class Proposal:
         return dict(self._seen["changes"])
 
     @property
+    def lanes(self) -> list[dict[str, Any]]:
+        """The inscriptions of the lanes that it adds beside an agent."""
+        return list(self._seen["beside"])
+
+    @property
     def report(self) -> dict[str, Any]:
         """All the evidence for a free path, as JSON."""
         if self._seen["report"] is None:

@@ -9,6 +9,9 @@ from pydantic import Field
 from workbench.core.inscription import FreePathSpec
 from workbench.core.plan import Plan
 from workbench.core.values import Data, encode, shorten
+from workbench.crystal.chains.proposing import find_chain
+from workbench.crystal.chains.replay import replay
+from workbench.crystal.chains.runs import runs_of
 from workbench.crystal.lessons import History, Lesson
 from workbench.crystal.savings import prose_in, spending
 from workbench.engine.transaction import Transaction
@@ -44,7 +47,12 @@ def crystallize(
     Nothing is spent, and nothing changes until a person approves. `audit` is the share of sure
     cases that still go to the LLM. Asking the same again gives the same proposal, unless `again`
     asks to learn from newer history. If an earlier `version` was crystallized, that one is given.
+    For an agent, it proposes the calls that it always makes as ordinary lanes, with no audit.
     """
+    if call.tx.lane(lane).wiring.kind == "agent":
+        if fields is not None:
+            raise Refused("A chain gives an agent's whole answer. Leave out 'fields'.")
+        return _crystallize_agent(call, lane, agreement, again, version)
     options = {"agreement": agreement, "audit": audit, "fields": fields, "embeddings": embeddings}
     with call.runner.reader.snapshot() as call.tx:
         tx = call.tx
@@ -97,6 +105,45 @@ def crystallize(
     return call.runner.writer.call(propose)
 
 
+def _crystallize_agent(
+    call: Call, lane: str, agreement: float, again: bool, version: int | None
+) -> Data:
+    options = {"agreement": agreement, "audit": 0}
+
+    def asked_before(call: Call, plan: Plan) -> list[Proposal]:
+        return [
+            proposal
+            for proposal in proposals.visible(call, lane)
+            if (base := proposal.base_plan(call.tx))
+            and plan.basis in (base.basis, proposal.plan.basis)
+            if _report(call.tx, proposal).get("options") == options
+            if proposal.status(call.tx) != "stale"
+        ]
+
+    with call.runner.reader.snapshot() as call.tx:
+        tx = call.tx
+        plan = tx.plan(lane, tx.lane(lane).version)
+        meant = tx.plan(lane, version) if version and 0 < version < plan.version else plan
+        if not again and (known := asked_before(call, meant) or asked_before(call, plan)):
+            return _view(tx, known[0])
+        found: Data = find_chain(call, plan, agreement) | {"options": options, "kind": "agent"}
+    report = learned.row_of(found)
+    reason = f"A chain for {found['coverage']:.1%} of inputs, at {agreement * 100:g}% agreement."
+
+    def propose(tx: Transaction) -> Data:
+        inner = Call(call.principal, call.runner, tx)
+        tx.flush()
+        for known in asked_before(inner, plan):
+            is_same = _report(tx, known)["extent"] == found["extent"]
+            if not again or (is_same and known.status(tx) == "pending"):
+                return _view(tx, known)
+        tx.session.insert(schema.learned, [report], "ignore")
+        change = (found["inscription"], reason, plan.version, {"report": report[0]})
+        return show(inner, proposals.add_change(inner, *change, found["beside"])["id"])
+
+    return call.runner.writer.call(propose)
+
+
 def _before_waiting(
     call: Call, plan: Plan, lessons: list[Lesson], fields: list[str] | None
 ) -> Iterator[str]:
@@ -138,14 +185,16 @@ def _report(tx: Transaction, proposal: Proposal) -> Data:
     report = (
         learned.read(tx.session, digest) if str(digest).isalnum() and type(digest) is str else None
     )
-    return report if report and report.get("inscription") == proposal.change.inscription else {}
+    proposed = proposal.change.inscription, proposal.change.beside
+    is_intact = report and (report.get("inscription"), report.get("beside", [])) == proposed
+    return report if report and is_intact else {}
 
 
 def _view(tx: Transaction, proposal: Proposal) -> Data:
     view, report = proposal.view(tx), _report(tx, proposal)
     if not report:
         return view | {"report": None}
-    private = ("inscription", "extent", "through")
+    private = ("inscription", "beside", "extent", "through")
     audits = tx.lanes[proposal.plan.id].audit if view["status"] == "approved" else None
     return view | {
         "report": {name: value for name, value in report.items() if name not in private},
@@ -251,6 +300,9 @@ def shadow(call: Call, proposal: int) -> dict[str, Any]:
     with call.runner.reader.snapshot() as call.tx:
         tx, found = call.tx, proposals.find(call, proposal)
         report, spec, plan = _report(tx, found), found.plan.free_path, found.plan
+        if report and found.beside and (agent := found.base_plan(tx)):
+            runs = runs_of(tx, agent.id, [agent.version], after=report["through"])
+            return replay(agent, found.beside, runs)
         if not report or spec is None:
             raise NotFound(f"Proposal {proposal} has no free path to try. Call crystallize().")
         current = tx.plan(plan.id, tx.lane(plan.id).version)

@@ -33,6 +33,8 @@ class ToolSpec(Spec):
     args: list[str | int | float] | str = Field(default_factory=list)
     executor_id: str | None = None
     local_dir: str = ""
+    wrap: bool = False
+    """Gives {"result": ...} as an agent gets it: one token, even for a list or null."""
 
 
 class ToolAction(ExecutorAction):
@@ -42,6 +44,7 @@ class ToolAction(ExecutorAction):
         self.tool, self.local_folder = spec.tool, spec.local_dir
         self.executor = executor_named(spec.executor_id)
         self.repeatable = inscription.idempotent
+        self._wraps = spec.wrap
         self._aliases = [alias for alias, p in inscription.presets.items() if not p.absent]
         self._input = self._bound_data
         if spec.input is not None:
@@ -109,9 +112,13 @@ class ToolAction(ExecutorAction):
             return outage
         return self._http(definition).lacks(resources) if isinstance(definition, Service) else None
 
+    def _wrapped(self, result: Result) -> Result:
+        return Result({"result": result.value}, result.text, result.meta) if self._wraps else result
+
     async def perform(self, fire: Fire) -> Result | Suspended:
         if fire.saved is not None:
-            return tool_net.hear(fire)
+            heard = tool_net.hear(fire)
+            return self._wrapped(heard) if isinstance(heard, Result) else heard
         definition = catalog.needed(fire.resources, self.tool).definition
         if not isinstance(definition, Service | ToolNet):
             return await super().perform(fire)
@@ -126,7 +133,7 @@ class ToolAction(ExecutorAction):
         from workbench.kinds.tool_service import with_input
 
         fire.scope = with_input(fire.scope, given)
-        return await self._http(definition).perform(fire)
+        return self._wrapped(await self._http(definition).perform(fire))
 
     def commands(
         self, setup: Setup, scope: dict[str, Any], credentials: Mapping[str, str]
@@ -139,7 +146,7 @@ class ToolAction(ExecutorAction):
     def result(self, setup: Setup, scope: dict[str, Any], endings: list[Ending]) -> Result:
         ending = endings[-1]
         if ending.succeeded:
-            return answer_of(self.inscription, ending)
+            return self._wrapped(answer_of(self.inscription, ending))
         definition, repeatable = self._definition(setup), self.may_repeat(setup)
         raise setback_of(self.inscription, definition, ending, repeatable=repeatable)
 

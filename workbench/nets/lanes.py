@@ -8,7 +8,7 @@ from workbench.core.values import decode, encode_checked
 from workbench.engine import lanes
 from workbench.engine.transaction import Transaction
 from workbench.errors import NotFound, Refused
-from workbench.nets import diagnosis
+from workbench.nets import chains, diagnosis
 from workbench.operations import LaneId, operation
 from workbench.runner import Call
 from workbench.store import statements
@@ -33,10 +33,12 @@ def deploy(
     if old and not principal.sees_lane(old):
         raise Refused(f"The id {name!r} is taken. Choose another.")
     before = old.wiring if old else None
+    replaced = tx.plan(old.id, old.version) if old else None
     if old:
         principal.require_lane(tx, old)
     lane, outcome = lanes.deploy(tx, inscription, call.actor, origin=origin, force=force)
     principal.require_lane(tx, lane)
+    ended_chain = chains.follow(call, replaced, lane)
     if start and (before is None or before.kind != lane.wiring.kind):
         principal.require("control", "starting a lane")
         lanes.set_running(tx, lane, True, call.actor)
@@ -47,6 +49,8 @@ def deploy(
         deployed["earlier"] = next((plan.version for plan in twins), None)
     elif before and before.free_path and not lane.wiring.free_path:
         deployed["note"] = "Its free path was learned for the last version, and has ended with it."
+    elif ended_chain:
+        deployed["note"] = "Its chain was found for the last version, and has ended with it."
     if (effect := tx.plan(lane.id, lane.version).effect) and effect.warnings:
         deployed["warnings"] = list(effect.warnings)
     return deployed
@@ -55,13 +59,13 @@ def deploy(
 @operation("lane.start", "control")
 def start(call: Call, lane: LaneId) -> None:
     """Let a lane fire whenever it can."""
-    lanes.set_running(call.tx, call.tx.lane(lane), True, call.actor)
+    chains.set_running(call, call.tx.lane(lane), True)
 
 
 @operation("lane.stop", "control")
 def stop(call: Call, lane: LaneId) -> None:
     """Start no more fires. Those in flight end as usual."""
-    lanes.set_running(call.tx, call.tx.lane(lane), False, call.actor)
+    chains.set_running(call, call.tx.lane(lane), False)
 
 
 @operation("lane.remove", "design", "own")
@@ -70,7 +74,14 @@ def remove(call: Call, lane: LaneId) -> None:
     resources = call.runner.resources
     # Asked first: credentials left in a vault that is down would pass to the next lane of this id.
     has_secrets = resources.vault.get(resources.vault_name, lane)
-    call.runner.writer.call(lambda tx: lanes.remove(tx, tx.lane(lane), call.actor))
+
+    def drop(tx: Transaction) -> None:
+        state = tx.lane(lane)
+        plan = tx.plan(lane, state.version)
+        lanes.remove(tx, state, call.actor)
+        chains.follow(Call(call.principal, call.runner, tx), plan, state)
+
+    call.runner.writer.call(drop)
     if has_secrets:
         resources.vault.forget(resources.vault_name, lane)
 

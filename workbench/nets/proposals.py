@@ -17,6 +17,7 @@ from workbench.engine import lanes, tokens
 from workbench.engine.state import Wiring
 from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, NotFound, Refused
+from workbench.nets import chains
 from workbench.operations import operation
 from workbench.operations.principal import is_person
 from workbench.runner import Call
@@ -37,6 +38,8 @@ class Change(Struct):
     """The version of the lane that it would replace; 0 for a new lane."""
     reason: str = ""
     evidence: Any = None
+    beside: list[dict[str, Any]] = []
+    """New lanes that come with it: the chain that its inscription lists."""
 
 
 class Decision(Struct):
@@ -58,6 +61,7 @@ class Proposal(Struct):
     change: Change
     plan: Plan
     decision: Decision | None
+    beside: list[Plan]
 
     def status(self, tx: Transaction) -> Status:
         decision = self.decision
@@ -112,6 +116,7 @@ class Proposal(Struct):
                 for name in old | new
                 if old.get(name) != new.get(name)
             },
+            "beside": self.change.beside,
             "evidence": self.change.evidence,
         }
 
@@ -146,11 +151,19 @@ def visible(call: Call, lane: str | None = None, only: int | None = None) -> lis
             change = msgspec.convert(token.data, Change)
             if only in (None, token.id) and lane in (None, change.inscription.get("id")):
                 plan = Plan(change.inscription, 0, tx.catalog.plans.kinds)
-                proposal = Proposal(token, change, plan, decisions.get(token.id))
-                plans = filter(None, (plan, proposal.base_plan(tx)))
+                beside = _plans_beside(tx, plan, change.beside)
+                proposal = Proposal(token, change, plan, decisions.get(token.id), beside)
+                plans = filter(None, (plan, proposal.base_plan(tx), *beside))
                 if all(map(principal.sees_version, plans)):
                     found.append(proposal)
     return found
+
+
+def _plans_beside(tx: Transaction, plan: Plan, beside: list[dict[str, Any]]) -> list[Plan]:
+    plans = [Plan(document, 0, tx.catalog.plans.kinds) for document in beside]
+    if plans and [one.id for one in plans] != chains.lanes_of(plan):
+        raise Invalid("The lanes 'beside' a proposal must be the chain that its agent lists.")
+    return plans
 
 
 def find(call: Call, proposal: int) -> Proposal:
@@ -175,16 +188,28 @@ def add(
     `base` is the version that the inscription was written against: by default the current one.
     Proposing what is pending already adds nothing.
     """
+    return add_change(call, inscription, reason, base, evidence, [])
+
+
+def add_change(
+    call: Call,
+    inscription: Any,
+    reason: str,
+    base: int | None,
+    evidence: Any,
+    beside: list[dict[str, Any]],
+) -> dict[str, Any]:
     tx = call.tx
     plan = Plan(decode(encode_checked(inscription)), 0, tx.catalog.plans.kinds)
-    call.principal.require_places(Wiring.of(plan).places, writing=False)
+    for one in (plan, *_plans_beside(tx, plan, beside)):
+        call.principal.require_places(Wiring.of(one).places, writing=False)
     current = _version(tx, plan.id)
     if current and not call.principal.sees_lane(tx.lanes[plan.id]):
         raise Refused(f"The id {plan.id!r} is taken. Choose another.")
     if base not in (None, current):
         raise _moved(plan.id, base or 0, current)
     tx.flush()
-    change = Change(plan.document, current, reason, evidence)
+    change = Change(plan.document, current, reason, evidence, beside)
     for known in visible(call, plan.id):
         if known.change == change and known.decision is None:
             return known.view(tx)
@@ -247,19 +272,35 @@ def _decide(
             f"{proposal.token.author}, and you saw version {seen}. Read it again first."
         )
     lane, base, version = proposal.plan.id, proposal.change.base, None
-    for plan in filter(None, (proposal.plan, proposal.base_plan(tx))):
+    for plan in filter(None, (proposal.plan, proposal.base_plan(tx), *proposal.beside)):
         call.principal.require_wiring(Wiring.of(plan))
     if approves:
         if proposal.status(tx) == "stale":
             raise _moved(lane, base, _version(tx, lane))
         document, origin = proposal.plan.document, f"proposal:{token}"
+        _deploy_beside(call, proposal, origin)
         state, _ = lanes.deploy(tx, document, call.actor, origin=origin, force=True, approved=True)
+        chains.follow(call, proposal.base_plan(tx), state)
         version = state.version
     verdict: Any = "approved" if approves else "rejected"
     proposal.decision = Decision(token, seen, verdict, call.actor, lane, base, version, note)
     tokens.add_place(tx, DECISIONS, call.actor)
     tokens.put(tx, DECISIONS, [msgspec.to_builtins(proposal.decision)], call.actor)
     return proposal.view(tx)
+
+
+def _deploy_beside(call: Call, proposal: Proposal, origin: str) -> None:
+    tx = call.tx
+    agent = tx.lanes.peek(proposal.plan.id)
+    if proposal.beside and agent:
+        chains.require_nothing_half_done(call, agent)
+    for plan in proposal.beside:
+        if tx.lanes.peek(plan.id):
+            raise Refused(f"The id {plan.id!r} is taken. Nothing changed. Remove that lane first.")
+        lane, _ = lanes.deploy(tx, plan.document, call.actor, origin=origin, force=True)
+        call.principal.require_lane(tx, lane)
+        is_gate = plan is proposal.beside[0]
+        lanes.set_running(tx, lane, not is_gate or bool(agent and agent.running), call.actor)
 
 
 @operation("proposal.rollback", "design")
@@ -287,4 +328,5 @@ def rollback(call: Call, proposal: int) -> dict[str, Any]:
             earlier = {"freePath": base.document["freePath"]} if base.free_path else {}
             document = current.plain_document | earlier
         lanes.deploy(tx, document, call.actor, origin=found.rollback_origin, force=True)
+        chains.follow(call, current, lane)
     return found.view(tx)

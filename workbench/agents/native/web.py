@@ -31,7 +31,7 @@ class _Requesting(Spec):
     body: Json | list[Any] | str | None = Field(None, description="JSON, or text.")
 
 
-def _method_of(given: Json) -> str:
+def method_of(given: Json) -> str:
     return str(given.get("method") or ("GET" if given.get("body") is None else "POST")).upper()
 
 
@@ -39,7 +39,7 @@ def _request(given: _Requesting, key: str) -> Request:
     headers = {header_name(name): header_value(name, text) for name, text in given.headers.items()}
     if "host" in headers:
         raise Invalid("The header Host is set from the URL. Remove it.")
-    method, body = _method_of(dict(given)), None
+    method, body = method_of(dict(given)), None
     if isinstance(given.body, str):
         body = given.body.encode()
     elif given.body is not None:
@@ -75,6 +75,6 @@ TOOLS: list[NativeTool] = [
         _Requesting,
         _send,
         overlaps=True,
-        may_repeat=lambda given: _method_of(given) in IDEMPOTENT_METHODS,
+        may_repeat=lambda given: method_of(given) in IDEMPOTENT_METHODS,
     )
 ]

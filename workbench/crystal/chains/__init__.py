@@ -1,0 +1,1 @@
+"""Turning the calls that an agent always makes into ordinary lanes."""
