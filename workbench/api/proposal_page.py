@@ -56,8 +56,10 @@ def of_proposal(view: Data) -> Card:
             standing(view),
             view["status"],
             paragraphs=[f"By {view['author']}. {view['reason']}"],
-            sections=[Section("Changes", rows, ("Field", "From", "To"))],
+            sections=[Section("Changes", rows, ("Field", "From", "To")), *_lanes(view)],
         )
+    if view["beside"]:
+        return _of_chain(view)
     rules = report["rules"]
     more = f"And {len(rules) - SHOWN_RULES:,} more, in .rules." * (len(rules) > SHOWN_RULES)
     listed = [[shorten(rule, SHOWN_CHARACTERS)] for rule in rules[:SHOWN_RULES]]
@@ -77,6 +79,51 @@ def of_proposal(view: Data) -> Card:
             *_mistakes("Mistakes on held-out inputs", report["mistakes"], report["wrong"]),
         ],
     )
+
+
+def _of_chain(view: Data) -> Card:
+    report, lane = view["report"], view["lane"]
+    return Card(
+        f"Proposal {view['id']}: a chain of lanes for the agent {lane!r}",
+        standing(view),
+        view["status"],
+        [
+            Figure(f"{report['coverage']:.1%}", "of inputs handled with no LLM"),
+            Figure(f"≥ {_rounded_down(report['agreement'])}", "agreement, at 95% confidence"),
+            _saving(report),
+        ],
+        report["coverage"],
+        [
+            f"{' → '.join(report['rules'])}. This was found in "
+            f"{counted(report['lessons'], 'fire')}, and replayed on {report['held_out']:,} later "
+            f"ones. Of those that it took, {report['observed']:.1%} had the agent's calls, answer "
+            "and route.",
+            "The agent keeps unfamiliar inputs, and failures that have had no effect. Tokens may "
+            "overtake each other, and nothing audits the chain.",
+        ],
+        [*_lanes(view), *_mistakes("Mistakes in the replay", report["mistakes"], report["wrong"])],
+    )
+
+
+def _lanes(view: Data) -> list[Section]:
+    """A mined chain is shown by what it does. Any other is shown in full."""
+    if view["report"] is None:
+        rows = [[str(lane["id"]), encode(lane)] for lane in view["beside"]]
+        return [Section("New lanes", rows, ("Lane", "Inscription"))] * bool(rows)
+
+    def route(lane: Data, rule: Data) -> str:
+        place = lane["postsets"][rule["to"]]["placeId"] if rule["to"] else "nowhere"
+        return f"{rule.get('when', 'success')} → {place}"
+
+    rows = [
+        [
+            f"{lane['id']} ({lane['kind']})",
+            encode(lane["action"]) if "action" in lane else lane["description"],
+            "; ".join(route(lane, rule) for rule in lane["emit"]),
+        ]
+        for lane in view["beside"]
+    ]
+    return [Section("New lanes", rows, ("Lane", "Does", "Routes"))]
 
 
 def _rounded_down(bound: float) -> str:
