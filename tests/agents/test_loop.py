@@ -381,3 +381,11 @@ def test_a_bootstrap_agent_seeds_lanes_that_work_while_it_goes_on(model):
         model.settle(60)
         assert [model[p].count() for p in ("context", "result", "log")] == [1, fires, 9 * fires]
     assert model.fires("bootstrap").calls.tolist() == [11, 11]
+
+
+@pytest.mark.parametrize(("action", "emitted"), [({"autoEmit": True}, 1), ({}, 0)])
+def test_an_empty_emit_drops_the_answer_unless_auto_emit_is_stated(model, action, emitted):
+    script(model, DONE)
+    lane = {"id": "a", "postsets": {"out": {"placeId": "out"}}, "emit": []}
+    model.deploy(lane | {"action": {"type": "agent", "nl": "Go.", **action}}).fire()
+    assert model["out"].count() == emitted

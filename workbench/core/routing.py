@@ -214,7 +214,9 @@ def _misspelt(word: str) -> str | None:
 
 
 def _rules_as_written(inscription: Inscription) -> list[EmitRule]:
-    if inscription.emit is not None or inscription.kind == "link":
+    # Beside an explicit autoEmit, an empty list must not lose the answer.
+    automatic = inscription.action.get("autoEmit") is True and len(inscription.postsets) == 1
+    if inscription.emit or (inscription.emit == [] and not automatic) or inscription.kind == "link":
         return inscription.emit or []
     if inscription.action.get("autoEmit") is False:
         return []
