@@ -34,7 +34,7 @@ def memory_of(plan: Plan) -> str | None:
     return plan.inscription.action.get("memory") if plan.kind == "agent" else None
 
 
-def _passage(tx: Transaction, lane: LaneState) -> Passage:
+def passage_of(tx: Transaction, lane: LaneState) -> Passage:
     kind, inputs, outputs = lane.wiring.kind, tuple(lane.wiring.reads.values()), lane.wiring.writes
     tool_net: tuple[str, ...] = ()
     if kind in ("agent", "tool"):
@@ -47,10 +47,17 @@ def _passage(tx: Transaction, lane: LaneState) -> Passage:
     return Passage(lane.id, lane.version, kind, *ends, runs_commands)
 
 
+def is_dead_end(tx: Transaction, passage: Passage) -> bool:
+    """Whether no lane can read its results. Much cheaper than building the whole flow."""
+    untouched = set(passage.outputs).isdisjoint
+    wirings = (lane.wiring for lane in tx.lanes.current())
+    return all(it.kind != "tool" and untouched(it.reads.values()) for it in wirings)
+
+
 class Flow:
     def __init__(self, tx: Transaction) -> None:
         lanes = (lane for lane in tx.lanes.current() if lane.wiring.kind != "link")
-        self.passages = {lane.id: _passage(tx, lane) for lane in lanes}
+        self.passages = {lane.id: passage_of(tx, lane) for lane in lanes}
         self._out_of: dict[str, list[Passage]] = defaultdict(list)
         self._into: dict[str, list[Passage]] = defaultdict(list)
         for passage in self.passages.values():

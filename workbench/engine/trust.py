@@ -13,7 +13,15 @@ from sqlalchemy import bindparam, select
 from workbench.core.events import Event
 from workbench.core.plan import Plan
 from workbench.core.tokens import AGENT_AUTHOR, ANSWERS, DECISIONS, LANE_AUTHOR, QUESTIONS
-from workbench.engine.flow import Flow, Passage, flow_of, listed_in, memory_of
+from workbench.engine.flow import (
+    Flow,
+    Passage,
+    flow_of,
+    is_dead_end,
+    listed_in,
+    memory_of,
+    passage_of,
+)
 from workbench.engine.transaction import Transaction
 from workbench.errors import Refused
 from workbench.store import statements
@@ -137,11 +145,13 @@ def _route(plan: Plan) -> Any:
 
 def review(tx: Transaction, lane: str) -> None:
     """Refuse a lane that opens a way from an agent's earlier work to a command or a decision."""
-    flow = flow_of(tx)
-    if passage := flow.passages.get(lane):
-        dangers = (_danger(tx, ahead) for ahead in (passage, *flow.downstream(passage.outputs)))
-        if danger := next(filter(None, dangers), None):
-            _refuse_traces(tx, passage.inputs, f"Lane {lane!r} was not deployed", danger)
+    state = tx.lanes.peek(lane)
+    if state is None or state.wiring.kind == "link":
+        return
+    passage = passage_of(tx, state)
+    ahead = () if is_dead_end(tx, passage) else flow_of(tx).downstream(passage.outputs)
+    if danger := next(filter(None, (_danger(tx, one) for one in (passage, *ahead))), None):
+        _refuse_traces(tx, passage.inputs, f"Lane {lane!r} was not deployed", danger)
 
 
 def mark_decisions(tx: Transaction, place: str, holds: bool, actor: str) -> None:
