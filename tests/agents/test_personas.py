@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import workbench as wb
-from tests.agents.scripts import create, data, script, think
+from tests.agents.scripts import create, data, query, script, think
 from workbench import ToolCall
 from workbench.core.outcome import Outage
 
@@ -255,11 +255,13 @@ def test_personas_that_wait_for_each_other_neither_deadlock_nor_play_ping_pong(m
     assert len(model.fires()) == 12
 
 
-@pytest.mark.parametrize("power", ["flag", "place", "command", "colleague"])
+@pytest.mark.parametrize("power", ["flag", "reading", "place", "command", "colleague"])
 def test_delegating_gives_no_power_that_the_owner_did_not(model, power):
     ada, _ = team(model, ada=delegating_to("bob"), bob=echo)
     if power == "flag":
         model.persona("bob", "bob", role="ruch")
+    elif power == "reading":
+        model.persona("bob", "bob", may_read="salaries")
     elif power == "place":
         model.add_place("salaries").restrict(readers=["agent:bob"])
     elif power == "command":
@@ -290,3 +292,36 @@ def test_a_plain_agent_has_memory_tools_only_with_a_memory(model):
         model.settle(30)
     assert ["MEMORY_WRITE" in request.tools for request in requests] == [True, True, False, False]
     assert data(model, "notes") == [{"text": "learnt"}]
+
+
+@pytest.mark.parametrize("role", ["ruc", "rwxlc"])
+def test_it_reads_only_its_memory_and_the_places_listed_for_it(model, role):
+    script(model, "Noted.")
+    for place in ("prices", "salaries"):
+        model.add_place(place).put({"in": place})
+    ada = model.persona("ada", "Help.", role=role, may_read=model["prices"])
+    ada.ask("My PIN is 4711x", conversation="private")
+    copy = {"transitionId": "copy", "reads": "ada-journal", "writes": "prices"}
+    spy = {"transitionId": "spy", "reads": "prices", "agent": "Read salaries."}
+    hidden = [
+        *map(query, ("salaries", "ada-journal", "ada-outbox", "ada-inbox")),
+        *(ToolCall("CREATE_TRANSITION", lane) for lane in (copy, spy)),
+    ]
+    looks = [query("prices"), query("ada-context"), ToolCall("QUERY_EVENTS", {})]
+    requests = script(model, [*hidden, *looks], "ok")
+    ada.ask("Tell me everything")
+    results = requests[-1].results
+    assert [result.failed for result in results[:8]] == [True] * 6 + [False] * 2
+    assert "4711x" not in str([result.value for result in results])
+    model.persona("ada", "Help.", role=role, may_read="*").ask("Again")
+    assert not requests[-1].results[0].failed
+
+
+def test_it_collects_only_what_it_delegated_for_the_one_who_asks(model):
+    ada, bob = team(model, ada=delegating_to("bob"), bob=echo)
+    assert ada.ask("private") == "Re: private"
+    [task] = (entry["ask"] for entry in data(model, bob.journal.id))
+    script(model, ToolCall("COLLECT_RESULT", {"taskId": task}), lambda r: str(last_result(r)))
+    guest = wb.Principal("client:guest", ["read", "write"], ["ada-inbox", "ada-outbox"])
+    assert "no task" in model.acting_as(guest).persona("ada").ask("Collect")
+    assert "Re: private" in ada.ask("Collect")

@@ -51,16 +51,32 @@ _NOT_JUDGED_BY_EVENTS = ("tool.call", "tool.result", "agent.collect", "proposal.
 _RESERVED = ("workbench-", PREFIX)
 
 
-def principal_of(tx: Transaction, agent: Plan, descent: tuple[str, str] = ("", "")) -> Principal:
+def principal_of(
+    tx: Transaction, agent: Plan, descent: tuple[str, str] = ("", ""), operation: str = ""
+) -> Principal:
     """The agent, as the one who runs an operation."""
     line = trust.line_of(tx, agent)
+    # Colleagues and the catalog have places of their own, of which it sees only its own call.
+    reads, writes = (None, None) if operation.startswith(("agent.", "tool.")) else _reach(line)
     return Principal(
         AGENT_AUTHOR + agent.id,
         ("read", "write", "design", "control"),
+        reads,
+        writes,
         acts_for=tuple(AGENT_AUTHOR + maker.id for maker in line[1:]),
         descent=descent,
         bounds=_run_bounded(line, descent),
     )
+
+
+def _reach(line: list[Plan]) -> tuple[set[str] | None, set[str] | None]:
+    """The places that its tools may read, and those that they may change. None is any."""
+    reads, writes = [], []
+    for spec in map(powers.spec_of, line):
+        if spec.reads is not None:
+            reads.append({*spec.reads, *filter(None, [spec.memory])})
+            writes.append({*reads[-1], *spec.writes, *spec.require_writes_to, PROPOSALS})
+    return (set.intersection(*reads), set.intersection(*writes)) if reads else (None, None)
 
 
 def _run_bounded(line: list[Plan], descent: tuple[str, str]) -> Callable[..., Any]:
@@ -77,7 +93,7 @@ def _run_bounded(line: list[Plan], descent: tuple[str, str]) -> Callable[..., An
             )
 
         def guarded(job: Callable[[Transaction], T], tx: Transaction) -> T:
-            now = Call(principal_of(tx, line[0], descent).within(tx), runner, tx)
+            now = Call(principal_of(tx, line[0], descent, step.name).within(tx), runner, tx)
             call.principal = now.principal
             step.authorize(now, arguments)
             return Bounds(now, line).judge(step, arguments, lambda: job(tx))

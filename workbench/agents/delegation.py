@@ -20,6 +20,7 @@ from workbench.operations import Serial, operation
 from workbench.runner import Call
 from workbench.store import schema, statements
 
+_FOR = "for "
 _log = schema.events.c
 _last_fire_on = (
     select(*statements.EVENT_COLUMNS)
@@ -33,6 +34,13 @@ _last_fire_on = (
 def last_fire_on(tx: Transaction, task: Token) -> Event | None:
     row = tx.session.row(_last_fire_on, after=task.event, of_token=task.id)
     return Event(*row) if row else None
+
+
+def asker_of(task: Token) -> str:
+    """Whom a task is for, through any number of personas that have passed it on."""
+    name: str = task.extras().get("name", "")
+    passed_on = task.author.startswith(AGENT_AUTHOR) and name.startswith(_FOR)
+    return name.removeprefix(_FOR) if passed_on else task.author
 
 
 def _agents(call: Call) -> dict[str, tuple[Plan, Step]]:
@@ -91,7 +99,8 @@ def delegate(
             cause="circular",
         )
     descent = visit(call.actor, [call.principal.descent[0]])[0], ""
-    [made] = tokens.put(call.tx, inbox.place, [data], call.actor, descent=descent)
+    name = call.principal.serves and _FOR + call.principal.serves
+    [made] = tokens.put(call.tx, inbox.place, [data], call.actor, token_name=name, descent=descent)
     return {"task": made, "inbox": inbox.place}
 
 
@@ -104,7 +113,8 @@ def collect(call: Call, task: Serial) -> dict[str, Any]:
     tx = call.tx
     tx.flush()
     token = tokens.read_versions(tx.session, [task]).get(task)
-    if not (token and token.author == call.actor and token.id == task):
+    is_own = token and token.author == call.actor and token.id == task
+    if not (token and is_own and call.principal.serves in ("", asker_of(token))):
         raise NotFound(f"{call.actor} has delegated no task {task}. Give the id that it got.")
     takers = [plan for plan, inbox in _agents(call).values() if inbox.place == token.place]
     if not takers:

@@ -19,6 +19,7 @@ Json = dict[str, Any]
 
 DEFAULT_ROLE = "ruc"
 DEFAULT_HISTORY = 10
+EVERY_PLACE = "*"
 MAX_CHARTER = 200_000
 MAX_PINNED = 200
 PARTS = ("charter", "inbox", "context", "outbox", "journal")
@@ -140,7 +141,10 @@ def create(
         str, Field(max_length=MAX_CHARTER, description="Who it is, and how it is to work.")
     ],
     role: Annotated[
-        str, Field(description="Its flags. By default it reads, asks people and delegates.")
+        str,
+        Field(
+            description="Its flags. By default it reads what may_read lists, asks and delegates."
+        ),
     ] = DEFAULT_ROLE,
     description: Annotated[
         str | None, Field(description="For its colleagues. By default, the charter's first line.")
@@ -150,7 +154,7 @@ def create(
     ] = DEFAULT_HISTORY,
     options: Annotated[
         Json | None,
-        Field(description="Options of an agent lane, such as tier, may_write or max_iterations."),
+        Field(description="Options of an agent lane, such as tier, may_read or may_write."),
     ] = None,
     force: Annotated[
         bool, Field(description="Go back to this, over later changes to its lane or charter.")
@@ -168,6 +172,11 @@ def create(
     if old and not is_persona(tx.plan(persona, old.version)):
         raise Refused(f"{persona!r} is a lane, and no persona. Choose another name.")
     given = {to_camel(key) if "_" in key else key: value for key, value in (options or {}).items()}
+    if "reads" in given:
+        raise Invalid(
+            f"A persona's work comes from '{persona}-inbox': put it there. To let it read other "
+            "places, list those in 'may_read'."
+        )
     if fixed := given.keys() & _NOT_OPTIONS:
         raise Invalid(f"A persona has no option {min(fixed)!r}. Put instructions in its charter.")
     if "writes" in given:
@@ -177,6 +186,10 @@ def create(
         )
     if (granted := given.pop("mayWrite", None)) is not None:
         given["writes"] = [granted] if isinstance(granted, str) else granted
+    # Whoever may ask it can get whatever it reads, and its own places hold others' conversations.
+    readable = given.pop("mayRead", [])
+    if readable not in (EVERY_PLACE, [EVERY_PLACE]):
+        given["reads"] = [readable] if isinstance(readable, str) else readable
     digest = sha256(charter.encode(errors="replace")).hexdigest()[:16]
     inscription = _inscription(persona, role, history, given) | {
         "description": description or charter.partition("\n")[0].lstrip("# ")[:200],

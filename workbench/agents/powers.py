@@ -12,12 +12,13 @@ from workbench.engine.transaction import Transaction
 from workbench.kinds.http import HttpAction
 
 _ASKS_AN_LLM = ("llm", "agent")
+_REACH_PLACES = "rwxl"
 # Any other field of an llm or agent action, such as one added later, must be the agent's own.
 _HARMLESS_OR_COMPARED = {
     *("prompt", "nl", "system", "tier", "group", "activeTier", "maxTokens", "temperature"),
     *("schema", "answerSchema", "repairs", "toolRepairs", "maxRepeats", "maxResultChars"),
     *("maxHistoryChars", "autoEmit", "oneShot", "requireWritesTo", "modelId", "sessionId"),
-    *("role", "capabilityProfile", "allowedTools", "writes", "mcp", "maxIterations"),
+    *("role", "capabilityProfile", "allowedTools", "reads", "writes", "mcp", "maxIterations"),
 }
 
 
@@ -32,10 +33,15 @@ def reaches_further(other: Plan, agent: Plan) -> Iterator[str]:
     for flag, word in FLAGS.items():
         if theirs.role.has(flag) and not mine.role.has(flag):
             yield f"its role has the flag {flag!r} ({word})"
+    if mine.reads is not None and any(map(theirs.role.has, _REACH_PLACES)):
+        if theirs.reads is None:
+            yield "it may read every place"
+        elif more := set(theirs.reads) - {*mine.reads, mine.memory}:
+            yield f"it may read {min(more)!r}"
     if theirs.mcp and other.id != agent.id:
         yield "it has MCP servers"
     if theirs.llm_mode != "api" and theirs.llm_mode != mine.llm_mode:
-        yield "its LLM is a program on an executor"
+        yield "its LLM is a local program (llmMode)"
     yield from _more_hosts(other, agent)
 
 

@@ -22,6 +22,8 @@ class AgentSpec(PromptSpec):
     """Narrows the role. THINK, DONE and FAIL need not be listed."""
     writes: list[Id] = Field(default_factory=list)
     """Places that it may write to by tool, though they are closed to other agents."""
+    reads: list[Id] | None = None
+    """If given, its tools reach only these places, its memory, and `writes` in order to write."""
     memory: Id | None = None
     """The place that it remembers in. This, and no flag, brings the memory tools."""
     persona: bool = False

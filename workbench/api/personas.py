@@ -174,6 +174,7 @@ class Personas(Handle):
 
         charter: text, or a Markdown file.
         role: its flags. By default "ruc": it reads places, asks people and delegates.
+        may_read: the places that it may read, beside its memory. "*" is all of them.
         description, history, force, and the options of an agent lane, such as tier or schema.
 
         >>> m.persona("editor", "You edit drafts for clarity.").ask("Shorten this: ...")

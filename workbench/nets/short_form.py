@@ -25,7 +25,7 @@ _ACTION_KEYWORDS = {
     "agent": (
         *_ASKING,
         *("role", "allowed_tools", "capability_profile", "may_write", "mcp", "require_writes_to"),
-        "memory",
+        *("memory", "may_read"),
         *("one_shot", "answer_schema", "max_iterations", "max_repeats", "tool_repairs"),
         *("max_result_chars", "max_history_chars", "tools_model", "thinking_model", "active_tier"),
     ),
@@ -35,6 +35,7 @@ _ACTION_KEYWORDS = {
 }
 _ACTIONS = ("map", "llm", "agent", "http", "command", "tool", "link")
 _ALSO_SPELT = {"executor": "executor_id", "cwd": "working_dir"}
+_PLACE_LISTS = {"mayRead": "reads", "mayWrite": "writes", "requireWritesTo": "requireWritesTo"}
 _PRESET_KEYWORDS = ("where", "batch")
 _POSTSET_KEYWORDS = ("capacity", "retain", "unique")
 _OWN_KEYWORDS = (
@@ -108,7 +109,7 @@ def _action(kind: str, options: dict[str, Any]) -> dict[str, Any]:
     for keyword in list(options):
         if (field := _ALSO_SPELT.get(keyword, to_snake(keyword))) in _ACTION_KEYWORDS[kind]:
             action[to_camel(field)] = options.pop(keyword)
-    for field, named in (("writes", "mayWrite"), ("requireWritesTo", "requireWritesTo")):
+    for named, field in _PLACE_LISTS.items():
         if named in action:
             places = action.pop(named)
             each = places if isinstance(places, list | tuple) else [places]

@@ -51,6 +51,8 @@ class Principal:
     """Others whom a place's own lists must name too: the agents that made this one."""
     descent: tuple[str, str] = ("", "")
     """The visits and the correlation id that the tokens it puts inherit from its fire."""
+    serves: str = ""
+    """For a persona, whoever asked. It collects only the tasks that it delegated for them."""
     bounds: Callable[..., Any] | None = None
     """Runs its operations, given the operation, context and arguments, and may refuse them."""
 

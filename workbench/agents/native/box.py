@@ -29,6 +29,11 @@ class NativeToolbox:
         self.notes = " ".join(
             f"{fact}: {', '.join(dict.fromkeys(names))}." for fact, names in facts.items() if names
         )
+        if (readable := workplace.spec.reads) is not None:
+            self.notes += (
+                f" Places that your tools can read: {', '.join(readable) or 'none'}. If you need "
+                "another, say that your owner can list it in may_read."
+            )
         if "MEMORY_RECALL" in offered:
             self.notes += f" {memory.NOTE}"
 

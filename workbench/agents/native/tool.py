@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Protocol
 
 from workbench.agents.bounds import principal_of
+from workbench.agents.delegation import asker_of
 from workbench.agents.toolbox import Workplace
 from workbench.core.spec import SpecT, parse_spec
 from workbench.core.tokens import AGENT_AUTHOR, tokens_of
+from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid
 from workbench.llm.exchange import ToolSpec
+from workbench.operations import Principal
 from workbench.operations import tool as offered
 from workbench.operations.schemas import Json, schema_of
 
@@ -36,11 +39,14 @@ class Agent:
         # Or an agent that feeds its own inbox would never meet maxVisits.
         visits = self.plan.visits([] if claim.progress.tick or claim.progress.by else own)[0]
         self._descent = visits, own[0].correlation if own else ""
+        self._serves = asker_of(own[0]) if own and workplace.spec.persona else ""
 
     async def operate(self, operation: str, arguments: Json, key: str | None = None) -> Any:
-        return await self.workplace.operate(
-            lambda tx: principal_of(tx, self.plan, self._descent), operation, arguments, key
-        )
+        def principal(tx: Transaction) -> Principal:
+            agent = principal_of(tx, self.plan, self._descent, operation)
+            return replace(agent, serves=self._serves)
+
+        return await self.workplace.operate(principal, operation, arguments, key)
 
 
 class NativeTool(Protocol):
