@@ -42,6 +42,7 @@ BEYOND = {
     "MCP servers": agent("x", mcp=[{"name": "n", "url": "http://host.invalid/"}]),
     "maxIterations": agent("x", maxIterations=501),
     "its own 'model'": lane("x", "llm", action={"prompt": "p", "model": "openai:other"}),
+    "a local program": agent("x", llmMode="bash"),
     "allowHosts": agent("x") | {"allowHosts": ["*"]},
     "pauseExempt": lane("x", pauseExempt=True),
     "priority": lane("x", priority=1),
