@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from workbench import agents, analysis, crystal, history, nets
+from workbench import agents, analysis, apps, crystal, history, nets
 from workbench.core.inscription import Inscription
 from workbench.core.plan import Effect
 from workbench.engine.pump import PAUSED
@@ -24,7 +24,7 @@ from workbench.store.base import COPY, Store
 from workbench.store.sqlite import SqliteStore
 from workbench.vault import default_vault
 
-__all__ = ["Opened", "agents", "analysis", "crystal", "history", "nets", "store_at"]
+__all__ = ["Opened", "agents", "analysis", "apps", "crystal", "history", "nets", "store_at"]
 
 EXIT_SECONDS = 2.0
 _OTHER_SECRET_OWNERS = (nets.webhooks.OWNER, agents.mcp.OWNER)

@@ -6,8 +6,8 @@ from workbench.operations import OPERATIONS
 from workbench.server.mcp.catalog import tools
 
 RIGHTS = {
-    "admin": {"read", "write", "control", "design", "work", "admin", None},
-    "writer": {"read", "write", None},
+    "admin": {"read", "write", "act", "control", "design", "work", "admin", None},
+    "writer": {"read", "write", "act", None},
     "reader": {"read"},
     "executor": set(),
 }

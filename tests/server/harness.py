@@ -71,10 +71,12 @@ class Server:
     def log(self):
         return self._log.read_text()
 
-    def credential(self, role, models=None, places=None, name=None):
+    def credential(self, role, models=None, places=None, name=None, apps=None):
         """A new client's, as "ID:SECRET"."""
         with self.at_home():
-            return Clients().add(name or f"{role}-{uuid.uuid4().hex[:8]}", role, models, places)
+            return Clients().add(
+                name or f"{role}-{uuid.uuid4().hex[:8]}", role, models, places, apps
+            )
 
     def revoke(self, credential):
         with self.at_home():

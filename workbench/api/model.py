@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from workbench.api import frames, functions
 from workbench.api.analysis import Analysis
+from workbench.api.apps import Apps
 from workbench.api.crystal import Crystals
 from workbench.api.executors import Executors
 from workbench.api.feedback import Bar, warn
@@ -72,6 +73,7 @@ def open(
 class Model(
     Drawing,
     Analysis,
+    Apps,
     Crystals,
     Past,
     Executors,

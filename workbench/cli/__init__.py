@@ -44,6 +44,7 @@ OPERATION_GROUPS = {
     "net": "Build and draw nets.",
     "history": "Events, lineage, usage and schedules.",
     "tool": "The catalog of tools.",
+    "app": "Add applications, and do their actions.",
     "webhook": "Addresses that put tokens.",
     "mcp_server": "Local MCP servers, for agents to call.",
 }

@@ -16,9 +16,10 @@ def add(
     name: str,
     /,
     *,
-    role: Literal["admin", "writer", "reader", "executor"],
+    role: Literal["admin", "writer", "reader", "user", "executor"],
     model: Several = (),
     place: Several = (),
+    app: Several = (),
     file: Path | None = None,
 ) -> None:
     """Make a credential and print it, once.
@@ -28,24 +29,27 @@ def add(
     name
         The client's name in events. For an executor, the name that lanes ask for.
     role
-        An admin may do anything, a writer read and change tokens, a reader read, and an executor
-        only run commands.
+        An admin may do anything, a writer read and change tokens, a reader read, a user only use
+        applications, and an executor only run commands.
     model
         Limit it to this model. May be repeated.
     place
         Limit a writer or reader to this place. May be repeated.
+    app
+        An application that a user may use. May be repeated.
     file
         Write the credential to this file, which only you can read, instead.
     """
     from workbench.private_files import locked, replace_privately
     from workbench.server.clients import Clients
 
+    limits = model or None, place or None, app or None
     if file is None:
-        print(Clients().add(name, role, model or None, place or None))
+        print(Clients().add(name, role, *limits))
         print("Keep it now: it cannot be shown again.", file=sys.stderr)
         return
     with locked(file):
-        credential = Clients().add(name, role, model or None, place or None)
+        credential = Clients().add(name, role, *limits)
         replace_privately(file, f"{credential}\n".encode())
 
 
@@ -57,7 +61,8 @@ def list_clients() -> None:
     for known in Clients().all().values():
         models = "every model" if known.models is None else f"models {', '.join(known.models)}"
         places = "" if known.places is None else f"; places {', '.join(known.places)}"
-        print(f"{known.id}: {known.role} of {models}{places}")
+        apps = "" if known.apps is None else f"; applications {', '.join(known.apps)}"
+        print(f"{known.id}: {known.role} of {models}{places}{apps}")
 
 
 @client.command

@@ -46,6 +46,14 @@ def timestamp(epoch_seconds: float) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def _seconds(text: Any) -> float:
+    try:
+        moment = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        raise wrong_type("seconds() needs a time such as 2030-01-31T09:30Z", text) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
 def _check_length(length: int) -> None:
     if length > _MAX_TEXT:
         raise EvaluationError("The result would be over 64 MiB of text.", code="too_large")
@@ -173,6 +181,7 @@ FUNCTIONS = {
     function.usage.partition("(")[0]: function
     for function in (
         Function("now()", 0, 0),
+        Function("seconds(time)", 1, 1, _seconds),
         Function("default(value, fallback, ...)", 2, math.inf),
         Function("if(condition, then, otherwise)", 3, 3),
         Function("match(value, regex)", 2, 2, match),

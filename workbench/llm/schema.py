@@ -9,6 +9,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from workbench.core.values import shorten
 from workbench.errors import Invalid
 
 
@@ -40,6 +41,18 @@ class JsonSchema:
                 yield f"at {error.json_path}, {error.message}"
         except RecursionError:
             yield "it is nested too deeply"
+
+    def problems_by_field(self, value: Any) -> Iterator[tuple[str, str]]:
+        """A nested field's name has dots, and that of the whole value is empty."""
+        for error in self._validator.iter_errors(value):
+            path = [str(step) for step in error.absolute_path]
+            if error.validator == "required":
+                required: Any = error.validator_value
+                given: Any = error.instance
+                for name in (name for name in required if name not in given):
+                    yield ".".join([*path, name]), "it is required."
+            else:
+                yield ".".join(path), f"{shorten(error.message, 300)}."
 
 
 def _check_references(resource: Resource[Any], resolver: Any) -> None:

@@ -12,10 +12,12 @@ from workbench.engine.state import LaneState, Wiring
 from workbench.engine.transaction import Transaction
 from workbench.errors import Invalid, Refused, suggest
 
-Right = Literal["read", "write", "control", "design", "work", "execute", "admin"]
+Right = Literal["read", "write", "act", "control", "design", "work", "execute", "admin"]
 EVERY_RIGHT: frozenset[Right] = frozenset(get_args(Right))
 ACCESS = "access"
 """The setting that lists the readers and writers of places."""
+APP = "app:"
+"""With its name, the setting that holds an application and the places that its users reach."""
 _PROGRAMS = (LANE_AUTHOR, "agent:", "mcp:", "webhook:", "executor:")
 
 
@@ -55,12 +57,15 @@ class Principal:
     """For a persona, whoever asked. It collects only the tasks that it delegated for them."""
     bounds: Callable[..., Any] | None = None
     """Runs its operations, given the operation, context and arguments, and may refuse them."""
+    apps: Collection[str] | None = None
+    """Limits it to these applications and their places. With "act" it can do their actions."""
 
     def __post_init__(self) -> None:
         if not self.name or not self.name.isprintable() or self.name.startswith(LANE_AUTHOR):
             raise Invalid(f"{self.name!r} cannot name a principal. Use one such as 'user:ID'.")
         writes = self.reads if self.writes is None else self.writes
-        for field, given in (("rights", self.rights), ("reads", self.reads), ("writes", writes)):
+        limits = {"rights": self.rights, "reads": self.reads, "writes": writes, "apps": self.apps}
+        for field, given in limits.items():
             # As a text, "inbox" would also let "box" in.
             names = [given] if isinstance(given, str) else given
             as_given = names is None or isinstance(names, _AllBut)
@@ -70,7 +75,20 @@ class Principal:
                 raise Invalid(f"There is no right {right!r}. {suggest(right, EVERY_RIGHT)}")
 
     def within(self, tx: Transaction) -> "Principal":
-        """Less the places whose own lists leave it out."""
+        """Less the places outside its applications, and those whose own lists leave it out."""
+        if self.apps is None:
+            return self._where_listed(tx)
+        apps = [app for name in self.apps if (app := tx.setting(APP + name))]
+
+        def used(how: str, allowed: Collection[str] | None) -> set[str]:
+            return {
+                place for app in apps for place in app[how] if allowed is None or place in allowed
+            }
+
+        reads, writes = used("reads", self.reads), used("writes", self.writes)
+        return replace(self, reads=reads, writes=writes)._where_listed(tx)
+
+    def _where_listed(self, tx: Transaction) -> "Principal":
         if not (access := tx.setting(ACCESS)):
             return self
         spellings = [{name, name.removeprefix("client:")} for name in (self.name, *self.acts_for)]

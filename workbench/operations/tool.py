@@ -13,6 +13,8 @@ from workbench.operations.schemas import GLOSSARY, Json, kinds_of, schema_of
 
 IDEMPOTENCY_KEY = "idempotency_key"
 ORIGIN = "origin"
+BY_PROGRAM = "by_program"
+"""Set for an LLM, whose credential alone would pass for a person's."""
 
 _KINDS = {dict: ["object"], list: ["array"], int: ["integer", "number"], float: ["number"]}
 _PATHS = {"path", "file"}
@@ -67,7 +69,7 @@ class Tool:
     def schema(self) -> Json:
         whole, properties = schema_of(self.operation.arguments), {}
         for name, schema in whole["properties"].items():
-            if name not in (ORIGIN, *_PATHS, *self.fixed):
+            if name not in (ORIGIN, BY_PROGRAM, *_PATHS, *self.fixed):
                 given = self.fields.get(name, {})
                 known = {"description": GLOSSARY[name]} if name in GLOSSARY else {}
                 own = {"description": given} if isinstance(given, str) else given
@@ -160,7 +162,8 @@ def unquoted(value: Any, schema: Json) -> Any:
 
 def _from(caller: str, operation: Operation, arguments: Json) -> Json:
     """Left to its default, a deploy's origin would be the server, which all callers share."""
-    return arguments | {ORIGIN: caller} if ORIGIN in operation.arguments.model_fields else arguments
+    known, taken = {ORIGIN: caller, BY_PROGRAM: True}, operation.arguments.model_fields
+    return arguments | {name: value for name, value in known.items() if name in taken}
 
 
 def _step(step: Any, caller: str) -> Any:

@@ -18,10 +18,11 @@ from workbench.operations.principal import EVERY_RIGHT, Principal, Right
 from workbench.private_files import locked, replace_privately
 
 TOKEN_SECONDS = 900
-Role = Literal["admin", "writer", "reader", "executor"]
+Role = Literal["admin", "writer", "reader", "user", "executor"]
 RIGHTS: dict[Role, frozenset[Right]] = {
     "admin": EVERY_RIGHT - {"execute"},
-    "writer": frozenset({"read", "write"}),
+    "writer": frozenset({"read", "write", "act"}),
+    "user": frozenset({"read", "act"}),
     "reader": frozenset({"read"}),
     "executor": frozenset({"execute"}),
 }
@@ -38,10 +39,11 @@ class Client(msgspec.Struct, frozen=True, dict=True):
     places: tuple[str, ...] | None
     digest: str
     created: float
+    apps: tuple[str, ...] | None = None
 
     @cached_property
     def principal(self) -> Principal:
-        return Principal(f"client:{self.id}", RIGHTS[self.role], self.places)
+        return Principal(f"client:{self.id}", RIGHTS[self.role], self.places, apps=self.apps)
 
     @property
     def generation(self) -> str:
@@ -96,17 +98,20 @@ class Clients:
         role: Role,
         models: tuple[str, ...] | None = None,
         places: tuple[str, ...] | None = None,
+        apps: tuple[str, ...] | None = None,
     ) -> str:
         """Gives the credential, which is not kept."""
         if not _CLIENT_ID.fullmatch(name):
             raise Invalid(f"{name!r} cannot name a client. Use letters, digits, '-', '_' and '.'.")
         if places is not None and role in ("admin", "executor"):
             raise Invalid(f"An {role} cannot be limited to places. Make a writer or a reader.")
+        if (role == "user") != bool(apps):
+            raise Invalid("The role 'user' needs an application, and no other role takes one.")
         self.set_up()
         with locked(self._path):
             if name in (known := self.all()):
                 raise Refused(f"There is a client {name!r}. Revoke it first, or use another name.")
-            client, credential = _new_client(name, role, models, places)
+            client, credential = _new_client(name, role, models, places, apps)
             self._write([*known.values(), client])
             if name == role and name in _FIRST_ROLES:
                 replace_privately(credential_path(name), f"{credential}\n".encode())
@@ -150,10 +155,16 @@ class Clients:
 
 
 def _new_client(
-    name: str, role: Role, models: tuple[str, ...] | None, places: tuple[str, ...] | None
+    name: str,
+    role: Role,
+    models: tuple[str, ...] | None,
+    places: tuple[str, ...] | None,
+    apps: tuple[str, ...] | None = None,
 ) -> tuple[Client, str]:
     secret = secrets.token_urlsafe(32)
-    return Client(name, role, models, places, _digest(secret), time.time()), f"{name}:{secret}"
+    return Client(
+        name, role, models, places, _digest(secret), time.time(), apps
+    ), f"{name}:{secret}"
 
 
 def _digest(secret: str) -> str:

@@ -18,6 +18,7 @@ _CHOICE = {
     "arcql": 'A query that chooses the tokens. "FROM $" means all of them.',
 }
 _MEMORY = {"place": "The place that holds the memories, if not the shared one."}
+_APP = {"app": "The name of an application."}
 
 CURATED = (
     Tool("readiness", "model.status"),
@@ -190,6 +191,32 @@ CURATED = (
     Tool("list_personas", "persona.list", shape=rows_under("personas")),
     Tool("ask_persona", "persona.ask"),
     Tool("wait_for_persona", "persona.wait"),
+    Tool(
+        "add_app",
+        "app.add",
+        fields={
+            "manifest": "{name, application: {stores: [{role, placeId}], actions: [{name, "
+            "targetRole, inputSchema, defaults, guard: {role, matchKey, exists, where}, "
+            "effects: [{updateRole, matchKey, set, setFromInput}]}]}}"
+        },
+    ),
+    Tool("list_apps", "app.list", shape=rows_under("apps")),
+    Tool("describe_app", "app.manifest", fields=_APP, shape=under("manifest")),
+    Tool(
+        "available_actions",
+        "app.available",
+        fields=_APP | {"role": "The role of the store that holds the token."},
+        shape=under("actions"),
+    ),
+    Tool(
+        "do_action",
+        "app.act",
+        fields=_APP
+        | {
+            "action": "The name of one of its actions.",
+            "input": "What the action's inputSchema asks for. The actor is filled in.",
+        },
+    ),
     Tool("pause", "model.pause", fields={"reason": "For the audit token."}, effect="sets"),
     Tool("resume", "model.resume", effect="sets"),
 )

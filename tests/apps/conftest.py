@@ -1,0 +1,3 @@
+from tests.contract.conftest import model
+
+__all__ = ["model"]
