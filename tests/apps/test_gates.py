@@ -84,6 +84,9 @@ def test_it_is_a_human_gate_that_no_program_passes(model):
     for name in ("agent:plan", "mcp:coder"):
         with pytest.raises(wb.Refused, match="only a person"):
             user(model, name, "down").app(gate.name).act("approve", {"token": id, "version": 1})
+    with pytest.raises(wb.Refused, match="only the decisions"):
+        gate.store("decisions").put({"token": id, "version": 1, "verdict": "approve"})
+    assert "person's decision" in repr(model.settle())
     for place in ("to-fix", "down-decisions", "down-expiry"):
         with pytest.raises(wb.Refused, match="human decisions"):
             model.lane("sneak", reads="alerts", agent="Go.", writes=place)

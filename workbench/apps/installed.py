@@ -62,6 +62,7 @@ def install(call: Call, given: dict[str, Any]) -> dict[str, str]:
             tx.place(store.place_id)
     reads = sorted({s.place_id for s in stores if readable is None or s.role in readable})
     kept = {"manifest": decode(text), "reads": reads, "writes": writes}
+    kept["decides"] = sorted({app.place(a.target_role) for a in app.application.actions if a.gate})
     tx.change_setting(APP + app.name, kept, call.actor)
     outcome = "unchanged" if kept == before else "changed" if before else "created"
     return {"name": app.name, "outcome": outcome}

@@ -21,6 +21,7 @@ from workbench.engine.state import LaneState
 from workbench.engine.transaction import Transaction
 from workbench.errors import counted
 from workbench.kinds.protocol import ExecutorAction
+from workbench.nets.places import gate_behind
 from workbench.runner import Runner
 from workbench.runner.attempt import executor_action, lack_of
 from workbench.runner.guests import has_executor, has_worker
@@ -255,6 +256,8 @@ class Examiner:
         for step in plan.presets.steps.values():
             holds = self._tx.places[step.place].count
             if holds < step.needs and not (step.optional or step.absent):
+                if app := gate_behind(self._tx, step.place):
+                    return Finding("no_tokens", f"It waits for a person's decision in {app!r}.")
                 message = (
                     f"It needs {step.needs:,} from {step.place!r}, which holds {holds:,}. "
                     f"Add some with m[{step.place!r}].put(...)."

@@ -16,7 +16,7 @@ from workbench.language import NOW, Query, compile_query
 from workbench.nets import lookups
 from workbench.nets.lookups import Found
 from workbench.operations import ReadablePlace, WritablePlace, operation
-from workbench.operations.principal import ACCESS
+from workbench.operations.principal import ACCESS, APP
 from workbench.runner import Call
 from workbench.store import statements
 from workbench.store.blobs import read_token
@@ -61,7 +61,18 @@ def hold_decisions(call: Call, place: str, holds: bool = True) -> None:
     trust.mark_decisions(call.tx, place, holds, call.actor)
 
 
-def _refuse_decisions(place: str) -> None:
+def gate_behind(tx: Transaction, place: str) -> str | None:
+    """The application whose actions alone write their decisions to this place."""
+    if trust.holds_decisions(tx, place):
+        for name, app in (tx.catalog.settings | tx.changed_settings).items():
+            if app and name.startswith(APP) and place in app["decides"]:
+                return name.removeprefix(APP)
+    return None
+
+
+def _refuse_decisions(tx: Transaction, place: str) -> None:
+    if app := gate_behind(tx, place):
+        raise Refused(f"{place!r} takes only the decisions of {app!r}. Do one of its actions.")
     if place == DECISIONS:
         raise Refused(f"{place!r} is a record. Decide with a proposal's approve() or reject().")
     if place == ANSWERS:
@@ -77,7 +88,7 @@ def put(
     name: str | None = None,
 ) -> dict[str, Any]:
     """Add tokens, all or none. With `key`, skip those whose key the place has ever accepted."""
-    _refuse_decisions(place)
+    _refuse_decisions(call.tx, place)
     descent = call.principal.descent
     ids = tokens.put(call.tx, place, items, call.actor, key, name, call.progress, descent)
     return {"ids": ids, "skipped": len(items) - len(ids)}
@@ -170,7 +181,7 @@ def query(
 def _chosen(call: Call, place: str, ids: list[int] | None, arcql: str | None) -> Iterator[Found]:
     tx = call.tx
     call.principal.require_places([place], writing=False)
-    _refuse_decisions(place)
+    _refuse_decisions(tx, place)
     tx.place(place)
     tx.flush()
     # As a query, blank text would choose every token.
