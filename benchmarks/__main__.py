@@ -31,7 +31,7 @@ SECTIONS = {
     "runners": waiting.runners,
     "rest": gateway.run,
     "mcp": mcp_queries.run,
-    "commands": commands.run,
+    "commands": lambda rounds: commands.run(),  # it takes its own percentiles
     "tools": tools.run,
     "past": past.run,
     "agents": agents.run,

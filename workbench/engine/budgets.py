@@ -87,7 +87,8 @@ def _spent_outage(
         f"{owner} is {cap:,.10g} {unit} a day. {used:,.7g} is used, and the next call could take "
         f"{wanted:,.7g}. Wait for midnight UTC, or raise it: set_budget({name}=...{argument})."
     )
-    return Outage("budget", message, min(DAY_SECONDS - tx.now % DAY_SECONDS, 30))
+    # Soon, since a budget may be raised just before this refusal is recorded.
+    return Outage("budget", message, min(DAY_SECONDS - tx.now % DAY_SECONDS, 5))
 
 
 def check_fire(budgets: dict[str, Any] | None, lane: str, so_far: Usage, next_call: Usage) -> None:
