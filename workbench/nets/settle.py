@@ -25,6 +25,8 @@ def settle(call: Call, seconds: NonNegativeFloat = 10, probe: bool = True) -> di
     runner, writer = call.runner, call.runner.writer
     deadline = time.monotonic() + seconds
     runner.look_again()
+    if runner.lacking:
+        runner.count_peers()  # or audits would wait for a worker that has just left
     catalog = call.tx.catalog  # the writer's may not know yet of an outage that an executor met
     held = any(catalog.lanes[name].hold for name in list(catalog.alarms))
     if probe and held and "control" in call.principal.rights:
