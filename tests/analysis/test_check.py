@@ -205,3 +205,10 @@ def test_a_tool_is_a_command_unless_it_is_a_service_or_a_net(model):
     assert problems(model) == []
     model.lane("serve", reads="asks", command=RUN, writes="answers")
     assert problems(model) == [("ungated_command", ["plan", "use", "serve"], ["plans", "asks"])]
+
+
+def test_nobody_is_told_to_put_tokens_where_an_approval_keeps_its_decisions(model):
+    model.approval("asked", approved="granted")
+    model["asked"].put({})
+
+    assert "asked-decisions" not in repr(model.check())

@@ -11,6 +11,7 @@ from workbench.core.plan import Plan
 from workbench.core.presets import Step
 from workbench.core.tokens import LANE_AUTHOR
 from workbench.engine.transaction import Transaction
+from workbench.engine.trust import holds_decisions
 from workbench.operations import Principal
 from workbench.store import statements
 
@@ -96,7 +97,7 @@ class Net:
     lanes: list[Lane]
     labels: dict[str, str] = field(default_factory=dict)
     used: Collection[str] = ()
-    """The places that have ever held a token."""
+    """The places that have ever held a token, or that wait for people's decisions."""
     unseen: dict[str, int] = field(default_factory=dict)
     """For each lane that only watches, how many tokens it has yet to fire on."""
     partial: bool = False
@@ -115,7 +116,7 @@ class Net:
             {place.id: place.count for place in places},
             lanes,
             {place.id: place.label for place in places if place.label},
-            {place.id for place in places if place.newest or place.count},
+            {p.id for p in places if p.newest or p.count or holds_decisions(tx, p.id)},
             {lane.id: _unseen(tx, lane.id, lane.watched.place) for lane in lanes if lane.watched},
             partial=principal.reads is not None,
         )
