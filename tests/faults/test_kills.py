@@ -62,7 +62,7 @@ def work_until_commit(fatal, side, *arguments):
 def test_kills_on_either_side_of_each_commit_lose_nothing_and_repeat_nothing(
     address, receiver, journal, spawn, rng, size, audit
 ):
-    last, laps = (size(6, 25), size(1, 2)) if "name" in address else (size(16, 50), size(1, 2))
+    last, laps = (size(12, 25), size(1, 2)) if "name" in address else (size(16, 50), size(1, 2))
     boundaries = list(itertools.product(range(1, last + 1), ("before", "after"))) * laps
     for fatal, side in boundaries:
         arguments = (address, receiver.url, journal, rng.getrandbits(48))

@@ -48,7 +48,7 @@ def test_every_route_but_health_and_sign_in_refuses_a_stranger(server, remote):
 
 @pytest.mark.parametrize("role", RIGHTS)
 def test_each_role_is_refused_exactly_the_operations_that_it_lacks(server, api, role):
-    with server.http(role) as client:
+    with server.http(role, apps=("desk",) if role == "user" else None) as client:
         # The right is checked before the arguments, so a bad one keeps every call harmless.
         answers = {name: client.post(f"{api}/{name}", json={"?": 1}) for name in OPERATIONS}
     for name, answer in answers.items():
