@@ -24,6 +24,7 @@ from workbench.errors import StorageError, WorkbenchError
 from workbench.kinds.protocol import Fire
 from workbench.kinds.python import NotebookFunction, PythonAction, function_key
 from workbench.nets.preview import Trial, summary
+from workbench.runner.attempt import cancelled_within, overran
 from workbench.runner.runner import CLOSING_SECONDS
 from workbench.runner.threads import Loop, Pool
 
@@ -102,8 +103,7 @@ class FunctionHost:
         key, attempt = function_key(fire["lane"], fire["source"]), fire["attempt"]
         overdue = None
         if limit := fire["timeout"]:
-            message = f"The action took longer than its {limit:g} s. Raise 'timeoutMs' if it may."
-            late = Fault("timeout", message, passing=True)
+            late = overran(limit, self._actions[key])
             overdue = threading.Timer(limit, self._end, (attempt, late))
             overdue.daemon = True
             overdue.start()
@@ -124,7 +124,7 @@ class FunctionHost:
         except (Fault, Outage) as setback:
             return setback
         except BaseException:
-            return Fault("cancelled", "The action was cancelled from within.", passing=True)
+            return cancelled_within()
 
     def preview(
         self, arguments: Mapping[str, Any], progress: Callable[[int], None] | None

@@ -13,6 +13,7 @@ from workbench.core.tokens import Binding, tokens_of
 from workbench.core.values import decode, encode_checked
 from workbench.crystal.backtest_buying import Order, usage_of
 from workbench.crystal.recorded import Recorded, recorded
+from workbench.engine.answers import fields_of
 from workbench.engine.recorder import fault_of
 from workbench.errors import Invalid, Refused, suggest
 from workbench.language import identity
@@ -180,14 +181,11 @@ def _as_answer(given: Given) -> Answer:
     return Result(given.value, each=given.each and isinstance(given.value, list))
 
 
-def _fields(result: Result) -> Json:
-    value = result.value
-    return value if isinstance(value, dict) else {} if value is None else {"value": value}
-
-
 def _compared_fields(history: list[Recorded], chosen: list[str] | None) -> dict[str, bool]:
     """Each recorded field, and whether overall agreement needs it to be the same."""
-    values = {name: value for past in history for name, value in _fields(past.result).items()}
+    values = {
+        name: value for past in history for name, value in fields_of(past.result.value).items()
+    }
     for name in chosen or ():
         if name not in values:
             raise Invalid(f"The recorded answers have no field {name!r}. {suggest(name, values)}")
@@ -212,7 +210,7 @@ def _route(plan: Plan, result: Result, binding: Binding, now: float) -> str:
 def _row(
     past: Recorded, plan: Plan, binding: Binding | None, answer: Answer, compared: dict[str, bool]
 ) -> Json:
-    inputs, was = shown(past.binding), _fields(past.result)
+    inputs, was = shown(past.binding), fields_of(past.result.value)
     sole = next(iter(inputs.values())) if len(inputs) == 1 else None
     row: Json = {"fire": past.fire.id, "input": sole if isinstance(sole, dict) else inputs}
     row |= {"recorded": was, "route": _route(past.plan, past.result, past.binding, past.fire.at)}
@@ -229,7 +227,7 @@ def _row(
         row["new_route"] = _route(plan, answer, binding, past.fire.at)
     except Invalid as error:
         return row | {"error": str(error)}
-    now = row["answer"] = _fields(answer)
+    now = row["answer"] = fields_of(answer.value)
     row["unlike"] = [name for name in was if identity(was[name]) != identity(now.get(name))]
     row["differs"] = [name for name in row["unlike"] if compared[name]]
     row["differs"] += ["(route)"] * (row["new_route"] != row["route"])

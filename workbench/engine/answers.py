@@ -59,17 +59,17 @@ def _answers(tx: Transaction, fires: list[Event]) -> Iterator[Answer]:
         tokens = [versions[seq] for seq in inputs]
         positions = _pair(tokens, value) if has_rows and isinstance(value, list) else None
         if positions is None:
-            yield from (Answer(fire, token, _fields(value), outputs) for token in tokens)
+            yield from (Answer(fire, token, fields_of(value), outputs) for token in tokens)
             continue
         for token, position in zip(tokens, positions, strict=True):
             if position is None:
                 yield Answer(fire, token, {}, [])
             else:
                 its = [outputs[position]] if len(outputs) == len(value) else outputs
-                yield Answer(fire, token, _fields(value[position]), its)
+                yield Answer(fire, token, fields_of(value[position]), its)
 
 
-def _fields(value: Any) -> Data:
+def fields_of(value: Any) -> Data:
     return value if isinstance(value, dict) else {} if value is None else {"value": value}
 
 

@@ -106,10 +106,18 @@ def answer_key(purchase: Any, binding: Binding) -> str:
     return sha256(canonical([purchase, ids])).hexdigest()
 
 
+def cancelled_within() -> Fault:
+    return Fault("cancelled", "The action was cancelled from within.", passing=True)
+
+
 def timed_out(plan: Plan) -> Fault:
-    message = f"The action took longer than its {plan.timeout:g} s. Raise 'timeoutMs' if it may."
-    if action_of(plan).repeatable:
-        return Fault("timeout", message, passing=action_of(plan).retries_timeout)
+    return overran(plan.timeout or 0.0, action_of(plan))
+
+
+def overran(seconds: float, action: Action) -> Fault:
+    message = f"The action took longer than its {seconds:g} s. Raise 'timeoutMs' if it may."
+    if action.repeatable:
+        return Fault("timeout", message, passing=action.retries_timeout)
     return Fault("timeout", message, outcome="unknown")
 
 

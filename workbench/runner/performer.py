@@ -12,7 +12,14 @@ from workbench.core.plan import Plan
 from workbench.engine.claims import Abandoned, Claim, Crashed, Outcome, Report, Suspended
 from workbench.engine.pump import FIRES_PER_LANE, PAUSED
 from workbench.kinds.python import PythonAction
-from workbench.runner.attempt import Attempt, Services, action_of, timed_out, unforeseen
+from workbench.runner.attempt import (
+    Attempt,
+    Services,
+    action_of,
+    cancelled_within,
+    timed_out,
+    unforeseen,
+)
 from workbench.runner.threads import Loop, Pool
 
 # How much work a SINGLE Python lane takes at once. A crash repeats at most about this much.
@@ -127,7 +134,7 @@ class Performer:
 
     def _cut_short(self, claim: Claim) -> Outcome:
         if not self.stopping:
-            return Fault("cancelled", "The action was cancelled from within.", passing=True)
+            return cancelled_within()
         if action_of(claim.plan).may_repeat(self.services.resources):
             return Abandoned()
         return Crashed("its runner was closed")
